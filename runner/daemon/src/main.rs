@@ -1,1 +1,38 @@
-fn main() {}
+//! The runner: process 1 of a sandbox. It does the shell, file and browser work that the bridge sends, and passes
+//! the sandbox's connections to the bridge.
+
+mod calls;
+mod connect;
+mod context;
+mod egress;
+mod init;
+mod machine;
+mod serve;
+mod shell;
+mod spill;
+mod system;
+mod tools;
+mod transfer;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    let outcome = match std::env::args().nth(1).as_deref() {
+        Some("init") => init::run(),
+        Some("connect") => connect::run(),
+        Some("--version") => {
+            println!("gangway-runner {}", env!("CARGO_PKG_VERSION"));
+            Ok(())
+        }
+        _ => {
+            Err(std::io::Error::other("the bridge starts this program inside a sandbox; run `gangway serve`"))
+        }
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("gangway-runner: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}

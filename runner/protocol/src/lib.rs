@@ -1,0 +1,16 @@
+//! All that the bridge and the runner share: the link between them, and the sandbox tools' types.
+
+pub mod channel;
+pub mod frames;
+pub mod id;
+pub mod link;
+pub mod relay;
+pub mod result;
+pub mod text;
+pub mod tools;
+
+/// The agent's home folder in a sandbox: a volume, and where every conversation starts.
+pub const HOME: &str = "/root";
+
+/// The address at which the runner answers name lookups inside a sandbox.
+pub const RESOLVER: std::net::Ipv4Addr = std::net::Ipv4Addr::new(127, 0, 0, 53);

@@ -1,0 +1,65 @@
+//! Being process 1: setting up the sandbox, and reaping its orphans.
+
+use std::io;
+use std::sync::{Arc, Barrier};
+use std::time::Duration;
+
+use tokio::runtime::Runtime;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::machine::Machine;
+use crate::{egress, serve, system};
+
+const WORKER_THREADS: usize = 2;
+
+const BLOCKING_THREADS: usize = 4;
+
+pub fn run() -> io::Result<()> {
+    // The agent can rewrite every file here, so nothing is run or loaded until the capability is gone.
+    let redirect = egress::redirect::set_up();
+    system::drop_network_administration()?;
+    tracing_subscriber::fmt()
+        .with_ansi(false)
+        .with_max_level(tracing::Level::INFO)
+        .with_writer(io::stderr)
+        .init();
+    // This only fails if a provider is installed already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+
+    let runtime = start_all_threads()?;
+    let outcome = runtime.block_on(async {
+        let machine = Arc::new(Machine::default());
+        match redirect {
+            Ok(()) => machine.egress.listen().await?,
+            Err(error) => machine.egress.give_up(&error),
+        }
+        let mut child_died = signal(SignalKind::child())?;
+        let mut stop = std::pin::pin!(system::stop_requested()?);
+        tokio::spawn(serve::accept_links(serve::listen()?, machine.clone()));
+        loop {
+            tokio::select! {
+                _ = child_died.recv() => system::reap_children_of_this_thread(),
+                () = &mut stop => break,
+            }
+        }
+        tokio::spawn(async move { machine.shut_down().await }).await.map_err(io::Error::other)
+    });
+    runtime.shutdown_background();
+    outcome
+}
+
+/// Threads count as processes, so none can be started once the agent has reached its limit.
+fn start_all_threads() -> io::Result<Runtime> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(WORKER_THREADS)
+        .max_blocking_threads(BLOCKING_THREADS)
+        .thread_keep_alive(Duration::from_secs(u32::MAX.into()))
+        .enable_all()
+        .build()?;
+    let all_started = Arc::new(Barrier::new(BLOCKING_THREADS));
+    for _ in 0..BLOCKING_THREADS {
+        let all_started = all_started.clone();
+        runtime.spawn_blocking(move || all_started.wait());
+    }
+    Ok(runtime)
+}

@@ -1,0 +1,136 @@
+//! The runner's end of the link.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use gangway_protocol::channel::Channel;
+use gangway_protocol::frames::{Epoch, Greeting, HEARTBEAT_PATIENCE, Hello, Request, VERSION};
+use gangway_protocol::id::BootId;
+use gangway_protocol::link::{self, Link, Side};
+use parking_lot::Mutex;
+use tokio::net::{UnixListener, UnixStream};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use crate::calls::Calls;
+use crate::machine::Machine;
+use crate::transfer;
+
+/// In the abstract namespace, where no `rm` can reach it.
+pub const SOCKET: &str = "\0gangway-runner";
+
+/// The largest request: a `file_write` of 50 MB, with room for JSON's escapes.
+const MAX_REQUEST_BYTES: usize = 128_000_000;
+
+/// How long to wait when descriptors or memory have run out.
+pub const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+
+struct Runner {
+    boot: BootId,
+    machine: Arc<Machine>,
+    calls: Arc<Calls>,
+    owner: Mutex<Owner>,
+}
+
+/// The newest bridge to have greeted this runner.
+#[derive(Default)]
+struct Owner {
+    epoch: Epoch,
+    link_closed: CancellationToken,
+}
+
+pub fn listen() -> io::Result<UnixListener> {
+    UnixListener::bind(SOCKET)
+}
+
+pub async fn accept_links(listener: UnixListener, machine: Arc<Machine>) {
+    machine.shells.prepare_spare();
+    let runner =
+        Arc::new(Runner { boot: BootId::random(), machine, calls: Arc::default(), owner: Mutex::default() });
+    loop {
+        match listener.accept().await {
+            Ok((socket, _)) => drop(tokio::spawn(runner.clone().start_link(socket))),
+            Err(_) => tokio::time::sleep(ACCEPT_RETRY).await,
+        }
+    }
+}
+
+impl Runner {
+    async fn start_link(self: Arc<Self>, mut socket: UnixStream) {
+        let closed = CancellationToken::new();
+        let greeting = link::answer_greeting(&mut socket, |hello| self.judge(&hello, &closed));
+        if !matches!(timeout(HEARTBEAT_PATIENCE, greeting).await, Ok(Ok(true))) {
+            return;
+        }
+        let runner = self.clone();
+        let link = Link::start(socket, Side::Runner, closed.clone(), move |channel| {
+            let (runner, closed) = (runner.clone(), closed.clone());
+            async move {
+                // An error here means that the link or the exchange is over, and the bridge knows that too.
+                let _ = runner.serve(channel, &closed).await;
+            }
+        });
+        self.machine.egress.use_link(link);
+    }
+
+    fn judge(&self, hello: &Hello, link_closed: &CancellationToken) -> Greeting {
+        let mut owner = self.owner.lock();
+        if hello.version != VERSION {
+            return Greeting::OtherVersion { version: VERSION };
+        }
+        if hello.epoch < owner.epoch {
+            return Greeting::NewerOwner { epoch: owner.epoch };
+        }
+        owner.link_closed.cancel();
+        *owner = Owner { epoch: hello.epoch, link_closed: link_closed.clone() };
+        Greeting::Welcome { boot: self.boot.clone() }
+    }
+
+    async fn serve(&self, mut channel: Channel, link_closed: &CancellationToken) -> io::Result<()> {
+        match channel.receiver.receive_up_to(MAX_REQUEST_BYTES).await? {
+            Request::Heartbeat => {
+                let _close_on_silence = link_closed.clone().drop_guard();
+                loop {
+                    let beat: u64 = timeout(HEARTBEAT_PATIENCE, channel.receiver.receive()).await??;
+                    channel.sender.send(&beat).await?;
+                }
+            }
+            Request::Call(call) => {
+                let kept = {
+                    // Held so that a request that a former owner left in transit cannot start after a takeover.
+                    let _owner = self.owner.lock();
+                    if link_closed.is_cancelled() {
+                        return Ok(());
+                    }
+                    self.calls.start_or_join(call, &self.machine)
+                };
+                self.calls.follow(kept, &mut channel).await
+            }
+            Request::Download { path } => transfer::download(&path, &mut channel).await,
+            Request::Upload { path } => transfer::upload(&path, &mut channel).await,
+            Request::Inspect { path } => transfer::inspect(&path, &mut channel).await,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_newer_owner_closes_the_older_link_and_shuts_its_owner_out() {
+        let (machine, calls, owner) = Default::default();
+        let runner = Runner { boot: BootId::random(), machine, calls, owner };
+        let greet = |version, epoch| {
+            let closed = CancellationToken::new();
+            (runner.judge(&Hello { version, epoch: Epoch(epoch) }, &closed), closed)
+        };
+        let (_, first) = greet(VERSION, 1);
+        let (greeting, second) = greet(VERSION, 2);
+        assert!(matches!(greeting, Greeting::Welcome { .. }) && first.is_cancelled());
+        assert!(matches!(greet(VERSION, 1).0, Greeting::NewerOwner { epoch: Epoch(2) }));
+        assert!(matches!(greet(VERSION + 1, 3).0, Greeting::OtherVersion { version: VERSION }));
+        assert!(!second.is_cancelled());
+    }
+}

@@ -1,0 +1,89 @@
+//! The system calls that need care.
+
+#![allow(unsafe_code)]
+
+use std::io;
+
+use rustix::process::{Pid, Signal, WaitOptions};
+use rustix::thread::CapabilitySet;
+
+/// Gives up `NET_ADMIN` for this thread and all that it starts, for good. Call it before any other thread exists.
+pub fn drop_network_administration() -> io::Result<()> {
+    let mut sets = rustix::thread::capabilities(None)?;
+    if rustix::thread::capability_is_in_bounding_set(CapabilitySet::NET_ADMIN)? {
+        rustix::thread::remove_capability_from_bounding_set(CapabilitySet::NET_ADMIN)?;
+    }
+    for set in [&mut sets.effective, &mut sets.permitted, &mut sets.inheritable] {
+        set.remove(CapabilitySet::NET_ADMIN);
+    }
+    Ok(rustix::thread::set_capabilities(None, sets)?)
+}
+
+/// Reaps the dead children of the calling thread alone.
+///
+/// The kernel hands orphans to the first thread of process 1. That thread starts nothing, so it can reap all it
+/// has without taking an exit status from the threads that wait for their own children.
+pub fn reap_children_of_this_thread() {
+    let options = WaitOptions::NOHANG | WaitOptions::from_bits_retain(libc::__WNOTHREAD.cast_unsigned());
+    while let Ok(Some(_)) = rustix::process::wait(options) {}
+}
+
+/// Resolves when the engine asks the container to stop. The same signal from inside the sandbox is ignored.
+pub fn stop_requested() -> io::Result<impl Future<Output = ()>> {
+    let (heard, tell) = std::os::unix::net::UnixStream::pair()?;
+    heard.set_nonblocking(true)?;
+    tell.set_nonblocking(true)?;
+    let heard = tokio::net::UnixStream::from_std(heard)?;
+    let on_signal = move |signal: &libc::siginfo_t| {
+        // SAFETY: The sender's id is the field in use for `SI_USER`. The kernel fills it in, and leaves it zero
+        // for a sender outside this PID namespace.
+        if signal.si_code == libc::SI_USER && unsafe { signal.si_pid() } == 0 {
+            let _ = rustix::io::write(&tell, &[0]);
+        }
+    };
+    // SAFETY: The handler makes one `write` call, which is safe in a signal handler, and cannot panic.
+    unsafe { signal_hook_registry::register_sigaction(libc::SIGTERM, on_signal) }?;
+    Ok(async move { while heard.readable().await.is_ok() && heard.try_read(&mut [0]).is_err() {} })
+}
+
+/// Makes a process, and what it starts from now on, die before the runner when memory runs out.
+pub fn prefer_as_memory_victim(process: u32) {
+    // The process may be gone already.
+    let _ = std::fs::write(format!("/proc/{process}/oom_score_adj"), "1000");
+}
+
+/// How many of the sandbox's processes the kernel has killed for lack of memory.
+pub fn memory_kills() -> u64 {
+    let count = |path| {
+        let counters = std::fs::read_to_string(path).ok()?;
+        counters.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
+    };
+    count("/sys/fs/cgroup/memory.events")
+        .or_else(|| count("/sys/fs/cgroup/memory/memory.oom_control"))
+        .unwrap_or(0)
+}
+
+/// The sandbox's memory limit in bytes.
+pub fn memory_limit() -> Option<u64> {
+    let read = |path| std::fs::read_to_string(path).ok()?.trim().parse().ok();
+    read("/sys/fs/cgroup/memory.max").or_else(|| read("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
+}
+
+/// The processes that share a group with the one that leads it.
+#[derive(Clone, Copy)]
+pub struct ProcessGroup(Pid);
+
+impl ProcessGroup {
+    pub fn led_by(leader: u32) -> Option<Self> {
+        Pid::from_raw(leader.try_into().ok()?).map(Self)
+    }
+
+    pub fn signal(self, signal: Signal) {
+        // An empty group needs no signal.
+        let _ = rustix::process::kill_process_group(self.0, signal);
+    }
+
+    pub fn is_empty(self) -> bool {
+        rustix::process::test_kill_process_group(self.0).is_err()
+    }
+}

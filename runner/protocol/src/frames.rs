@@ -1,0 +1,183 @@
+//! Every message on the link.
+//!
+//! The link opens with [`Hello`] and [`Greeting`], and is multiplexed from then on. Each channel carries one
+//! exchange: the bridge opens one with a [`Request`], and the runner only ever with a [`Destination`].
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::id::{BootId, CallId};
+use crate::result::{Image, ToolResult};
+
+/// Raised with every change to these messages that an older peer would misread.
+pub const VERSION: u32 = 1;
+
+/// How often the bridge sends a heartbeat.
+pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(10);
+
+/// How long either side bears silence. It is generous, since a sandbox at its limits answers slowly.
+pub const HEARTBEAT_PATIENCE: Duration = Duration::from_secs(45);
+
+/// The largest file that goes in or out.
+pub const MAX_FILE_BYTES: u64 = 2_000_000_000;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Hello {
+    pub version: u32,
+    pub epoch: Epoch,
+}
+
+/// Rises with each new owner of a sandbox, so that a former owner cannot replay a call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Epoch(pub i64);
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Greeting {
+    Welcome { boot: BootId },
+    OtherVersion { version: u32 },
+    NewerOwner { epoch: Epoch },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    /// Each further frame is sent back as it came.
+    Heartbeat,
+    /// Starts the call, or joins it if the runner knows its id. [`CallUpdate`]s come back, and
+    /// [`CallControl`]s may follow.
+    Call(Call),
+    /// Answered by a [`FileReply`], then the bytes.
+    Download { path: String },
+    /// Followed by the bytes, then answered by a [`FileReply`].
+    Upload { path: String },
+    /// Answered by a [`FileReply`] that holds the picture, if the file is one.
+    Inspect { path: String },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Call {
+    pub id: CallId,
+    pub tool: String,
+    pub arguments: serde_json::Value,
+    pub context: CallContext,
+    /// Set when the call is asked for again after a cancel, so that it does not start now.
+    pub cancelled: bool,
+}
+
+/// What a call needs to know of its agent and conversation.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CallContext {
+    /// Names the conversation's browser tab and its record of files read.
+    pub conversation: Option<String>,
+    pub working_directory: String,
+    pub max_result_bytes: usize,
+    pub deadline: Duration,
+    pub read_before_overwrite: bool,
+    /// Lines that the result must carry, such as that an argument was lowered.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CallUpdate {
+    Output(Output),
+    Finished(Finished),
+}
+
+/// A piece of a running command's output.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Output {
+    pub stream: OutputStream,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OutputStream {
+    Stdout,
+    Stderr,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Finished {
+    pub result: ToolResult,
+    /// Where the conversation's next call starts, if that changed.
+    pub working_directory: Option<String>,
+}
+
+impl From<ToolResult> for Finished {
+    fn from(result: ToolResult) -> Self {
+        Self { result, working_directory: None }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CallControl {
+    Cancel,
+    /// The result is stored, so the runner may forget the call.
+    Acknowledge,
+}
+
+pub type FileReply = Result<FileInfo, FileError>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FileInfo {
+    /// Absolute.
+    pub path: String,
+    pub size: u64,
+    pub image: Option<Image>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct FileError {
+    pub kind: FileErrorKind,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FileErrorKind {
+    NotFound,
+    /// A folder, pipe or device stands where a regular file is needed.
+    NotAFile,
+    TooLarge,
+    NoSpace,
+    Other,
+}
+
+/// Where a program in the sandbox wants to connect. Answered by a [`Verdict`], then bytes go both ways.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Destination {
+    /// The name that the program looked up, or the address if it used none.
+    pub host: String,
+    pub port: u16,
+}
+
+impl fmt::Display for Destination {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.host.contains(':') {
+            write!(formatter, "[{}]:{}", self.host, self.port)
+        } else {
+            write!(formatter, "{}:{}", self.host, self.port)
+        }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Connected,
+    /// The policy forbids it. The reason names the setting.
+    Refused {
+        reason: String,
+    },
+    /// The policy allows it, but the name or the server is not there.
+    Failed {
+        reason: String,
+    },
+}

@@ -1,0 +1,99 @@
+//! The tools that run in a sandbox: their arguments, risks and details.
+//!
+//! The comments on argument types are what models read, through the derived schemas.
+
+pub mod file_list;
+pub mod file_read;
+pub mod file_write;
+pub mod http_request;
+pub mod terminal;
+pub mod web_browse;
+pub mod web_click_extract;
+pub mod web_scrape;
+pub mod web_screenshot;
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// Lists every sandbox tool, in the order in which models see them, for a macro that builds a registry.
+#[macro_export]
+macro_rules! sandbox_tools {
+    ($register:ident) => {
+        [
+            $register!($crate::tools::terminal::Terminal),
+            $register!($crate::tools::file_read::FileRead),
+            $register!($crate::tools::file_write::FileWrite),
+            $register!($crate::tools::file_list::FileList),
+            $register!($crate::tools::web_browse::WebBrowse),
+            $register!($crate::tools::web_scrape::WebScrape),
+            $register!($crate::tools::web_screenshot::WebScreenshot),
+            $register!($crate::tools::web_click_extract::WebClickExtract),
+            $register!($crate::tools::http_request::HttpRequest),
+        ]
+    };
+}
+
+/// A tool, as the type of its arguments.
+pub trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
+    const NAME: &'static str;
+
+    /// The outcome as fields, for programs.
+    type Details: Serialize + JsonSchema;
+
+    fn risk(&self) -> Risk;
+
+    /// Whether this call may run beside its neighbours in a round.
+    fn parallel(&self) -> bool {
+        self.risk() == Risk::Read
+    }
+
+    /// When the runner gives up on this call. A tool's own limits end it sooner, with a better result.
+    fn deadline(&self) -> Duration {
+        Duration::from_secs(60)
+    }
+
+    /// Fits the schema of the arguments, which is also what they are checked against, to an agent's limits.
+    fn fit_schema(_schema: &mut schemars::Schema, _limits: Limits) {}
+
+    /// The details of a call that has no result from the runner, for a tool that can say so in fields.
+    fn interrupted(_how: Interruption) -> Option<Self::Details> {
+        None
+    }
+}
+
+/// What a call can do, at worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Risk {
+    Read,
+    /// Changes files, or the agent's own records.
+    Write,
+    Execute,
+}
+
+/// The settings of an agent that show in tools' schemas.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub max_timeout_seconds: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Interruption {
+    /// Cancelled before it started.
+    Cancelled,
+    /// The sandbox went away, so the outcome is unknown.
+    Lost,
+}
+
+/// A default for serde, which only takes them from functions.
+const fn yes() -> bool {
+    true
+}
+
+/// See [`yes`].
+const fn number<const N: u32>() -> u32 {
+    N
+}

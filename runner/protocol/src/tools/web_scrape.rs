@@ -1,0 +1,34 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Risk, Tool};
+
+/// Open a page in Chromium and get the elements that match a CSS selector: their text, or one attribute. A table
+/// comes as rows.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct WebScrape {
+    pub url: String,
+    /// A CSS selector.
+    pub selector: String,
+    /// Get this attribute, such as href, instead of the text.
+    pub attribute: Option<String>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct WebScrapeDetails {
+    pub url: String,
+}
+
+impl Tool for WebScrape {
+    const NAME: &'static str = "web_scrape";
+    type Details = WebScrapeDetails;
+
+    fn risk(&self) -> Risk {
+        Risk::Read
+    }
+
+    fn parallel(&self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,34 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Risk, Tool, yes};
+
+/// Open a page in Chromium, save a PNG of it, and see it.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct WebScreenshot {
+    pub url: String,
+    /// The whole page rather than the first screen.
+    #[serde(default = "yes")]
+    pub full_page: bool,
+    /// Where to save it, instead of under /root/screenshots/.
+    pub output_path: Option<String>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct WebScreenshotDetails {
+    pub url: String,
+}
+
+impl Tool for WebScreenshot {
+    const NAME: &'static str = "web_screenshot";
+    type Details = WebScreenshotDetails;
+
+    fn risk(&self) -> Risk {
+        if self.output_path.is_some() { Risk::Write } else { Risk::Read }
+    }
+
+    fn parallel(&self) -> bool {
+        false
+    }
+}

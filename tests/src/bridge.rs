@@ -1,0 +1,200 @@
+//! The real `gangway` binary, as an install of its own that is purged when dropped.
+
+use std::fs::{self, File};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+
+use rustix::process::{Pid, Signal};
+use tempfile::TempDir;
+
+use crate::client::{Agent, Client};
+use crate::eventually;
+
+pub const ADMIN_KEY: &str = "the-admin-key-of-the-tests";
+
+/// How a bridge is set up. Its sandboxes reach nothing but the routes given here.
+#[derive(Default)]
+pub struct Setup {
+    top: String,
+    agent: String,
+    tables: String,
+    routes: String,
+    environment: Vec<(String, String)>,
+    files: Vec<(String, Vec<u8>)>,
+}
+
+impl Setup {
+    /// Adds a line at the top level of `gangway.toml`.
+    pub fn top(mut self, line: &str) -> Self {
+        self.top += &format!("{line}\n");
+        self
+    }
+
+    /// Adds a line to the `[agent]` table.
+    pub fn agent(mut self, line: &str) -> Self {
+        self.agent += &format!("{line}\n");
+        self
+    }
+
+    /// Adds whole tables.
+    pub fn tables(mut self, toml: &str) -> Self {
+        self.tables += &format!("{toml}\n");
+        self
+    }
+
+    /// Lets sandboxes reach a fixture as `host:port`.
+    pub fn route(mut self, from: &str, to: SocketAddr) -> Self {
+        self.routes += &format!("\"{from}\" = \"{to}\"\n");
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.environment.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    /// Puts a file in the working folder.
+    pub fn file(mut self, name: &str, content: impl Into<Vec<u8>>) -> Self {
+        self.files.push((name.to_owned(), content.into()));
+        self
+    }
+
+    /// Writes the install's files without starting it.
+    pub fn install(self) -> Install {
+        let folder = tempfile::tempdir().unwrap();
+        let Self { top, agent, tables, routes, environment, files } = self;
+        let configuration = format!(
+            "listen = \"127.0.0.1:0\"\ndata_dir = \"data\"\n{top}\
+             [agent]\negress_allow = []\n{agent}{tables}[egress.routes]\n{routes}"
+        );
+        fs::write(folder.path().join("gangway.toml"), configuration).unwrap();
+        for (name, content) in files {
+            fs::write(folder.path().join(name), content).unwrap();
+        }
+        Install { folder, environment }
+    }
+
+    pub async fn start(self) -> Bridge {
+        let install = self.install();
+        let (process, client) = install.serve().await;
+        Bridge { process, client, install }
+    }
+}
+
+/// A working folder with a configuration, and the data and containers made from it.
+pub struct Install {
+    folder: TempDir,
+    environment: Vec<(String, String)>,
+}
+
+impl Install {
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// `gangway`, in this install's folder and with none of the developer's keys or proxies.
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let inherited = std::env::vars().filter(|(name, _)| name == "PATH" || name.starts_with("DOCKER_"));
+        let mut command = Command::new(binary());
+        command.args(arguments).current_dir(self.folder()).stdin(Stdio::null());
+        command
+            .env_clear()
+            .envs(inherited)
+            .env("GANGWAY_API_KEY", ADMIN_KEY)
+            .envs(self.environment.iter().cloned());
+        command
+    }
+
+    /// Runs a `gangway` command to its end.
+    pub async fn run(&self, arguments: &[&str]) -> Output {
+        tokio::process::Command::from(self.command(arguments)).kill_on_drop(true).output().await.unwrap()
+    }
+
+    /// All that this install's bridges have printed.
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.folder().join("log")).unwrap_or_default()
+    }
+
+    async fn serve(&self) -> (Process, Client) {
+        let address_file = self.folder().join("data/address");
+        let _ = fs::remove_file(&address_file);
+        let log = File::options().create(true).append(true).open(self.folder().join("log")).unwrap();
+        let spawned = self.command(&["serve"]).stdout(log.try_clone().unwrap()).stderr(log).spawn();
+        let mut process = Process(spawned.expect("no gangway binary: run the tests with tests/run"));
+        eventually("the bridge starts", async || {
+            assert!(process.0.try_wait().unwrap().is_none(), "the bridge ended at start");
+            address_file.exists()
+        })
+        .await;
+        (process, Client::new(fs::read_to_string(address_file).unwrap().trim(), ADMIN_KEY))
+    }
+}
+
+impl Drop for Install {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("--- the bridge's log ---\n{}", self.log());
+        }
+        if self.folder().join("data").exists() {
+            let purged = self.command(&["purge", "--yes"]).output().unwrap();
+            let is_clean = purged.status.success() || std::thread::panicking();
+            assert!(is_clean, "purge failed: {}", String::from_utf8_lossy(&purged.stderr));
+        }
+    }
+}
+
+/// A running `gangway serve`.
+pub struct Bridge {
+    // Fields drop in order, and the process must end before its install is purged.
+    process: Process,
+    pub client: Client,
+    pub install: Install,
+}
+
+impl Bridge {
+    pub async fn start() -> Self {
+        Setup::default().start().await
+    }
+
+    pub fn agent(&self, id: &str) -> Agent {
+        self.client.agent(id)
+    }
+
+    pub fn process_id(&self) -> u32 {
+        self.process.0.id()
+    }
+
+    /// Sends the bridge a signal and waits for it to end.
+    pub fn stop(&mut self, signal: Signal) -> std::process::ExitStatus {
+        rustix::process::kill_process(Pid::from_child(&self.process.0), signal).unwrap();
+        self.process.0.wait().unwrap()
+    }
+
+    /// Starts a stopped bridge again. It gets another port, so make new [`Agent`]s.
+    pub async fn start_again(&mut self) {
+        (self.process, self.client) = self.install.serve().await;
+    }
+
+    /// As after `kill -9`.
+    pub async fn crash_and_restart(&mut self) {
+        self.stop(Signal::KILL);
+        self.start_again().await;
+    }
+}
+
+struct Process(Child);
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+/// The `gangway` of the same build profile as this program.
+fn binary() -> PathBuf {
+    let this = std::env::current_exe().unwrap();
+    let profile = this.ancestors().skip(1).find(|folder| !folder.ends_with("deps")).unwrap();
+    profile.join("gangway")
+}
