@@ -1,0 +1,4 @@
+//! Anthropic Messages.
+
+pub mod reply;
+pub mod request;
