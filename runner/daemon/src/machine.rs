@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use crate::egress::Egress;
+use crate::file::Seen;
 use crate::shell::Shells;
 
 #[derive(Default)]
 pub struct Machine {
     pub egress: Arc<Egress>,
+    pub files_seen: Seen,
     pub shells: Arc<Shells>,
 }
 

@@ -5,6 +5,7 @@ mod calls;
 mod connect;
 mod context;
 mod egress;
+mod encoding;
 mod file;
 mod init;
 mod machine;

@@ -13,7 +13,7 @@ use super::netlink::{Attributes, Batch};
 /// Where redirected connections arrive: an address and a port that the agent's own servers are unlikely to want.
 pub const ENTRY: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(127, 0, 0, 54), 61_999);
 
-const OWN_ADDRESS: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
+pub const OWN_ADDRESS: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
 
 /// Chosen rather than looked up, so that one batch can make the device and use it.
 const DEVICE_INDEX: i32 = 1_000;

@@ -1,14 +1,49 @@
 //! Opening and saving the agent's files, whatever stands at the path. All of it blocks, but never on a pipe or a
 //! device.
 
+mod content;
+pub mod name;
 mod save;
+mod seen;
 
 use std::fs::{self, File, FileType, Metadata, OpenOptions};
 use std::io;
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::Path;
 
+use gangway_protocol::frames::{FileError, FileErrorKind};
+use gangway_protocol::text;
+
+pub use self::content::Content;
 pub use self::save::{Draft, Saved, append, write_atomically};
+pub use self::seen::Seen;
+
+/// No longer path can be opened, so the rest of one would only crowd out the reason.
+const MAX_QUOTED_PATH_BYTES: usize = libc::PATH_MAX as usize;
+
+/// Says in plain words why one could not `verb` a file.
+pub fn explain(verb: &str, path: &Path, error: &io::Error) -> FileError {
+    use io::ErrorKind::*;
+    let (kind, reason) = match error.kind() {
+        NotFound => (FileErrorKind::NotFound, "it does not exist".to_owned()),
+        IsADirectory => (FileErrorKind::NotAFile, "it is a directory".to_owned()),
+        NotADirectory | AlreadyExists => {
+            (FileErrorKind::NotAFile, "something on that path is not a directory".to_owned())
+        }
+        Unsupported | InvalidFilename | InvalidInput => (FileErrorKind::NotAFile, error.to_string()),
+        StorageFull | QuotaExceeded => {
+            (FileErrorKind::NoSpace, "the disk is full, so delete something first".to_owned())
+        }
+        FileTooLarge => (FileErrorKind::TooLarge, error.to_string()),
+        _ => (FileErrorKind::Other, error.to_string()),
+    };
+    let path = text::preview(&name::show(path), MAX_QUOTED_PATH_BYTES);
+    FileError { kind, message: format!("Could not {verb} {path}: {reason}.") }
+}
+
+pub fn too_large(max_bytes: u64) -> io::Error {
+    io::Error::new(io::ErrorKind::FileTooLarge, format!("it is over the limit of {}", text::size(max_bytes)))
+}
 
 /// Opens a regular file for reading.
 pub fn open(path: &Path) -> io::Result<File> {

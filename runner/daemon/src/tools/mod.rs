@@ -1,5 +1,6 @@
 //! Running a tool: finding it by name, bounding its time, and fitting its result.
 
+mod details;
 mod file_list;
 mod file_read;
 mod file_write;

@@ -26,7 +26,35 @@ pub struct FileList {
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct FileListDetails {
+    /// Absolute.
     pub path: String,
+    /// Up to `max_entries`, which can be more than `content` shows.
+    pub entries: Vec<Entry>,
+    /// The `offset` that lists on from the end of `entries`. Null if there are no more.
+    pub next_offset: Option<usize>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Entry {
+    /// The path from the listed folder. A control character, or a byte that is not UTF-8, is written as an escape.
+    pub name: String,
+    #[serde(rename = "type")]
+    pub kind: EntryKind,
+    /// Of a file, in bytes.
+    pub size: Option<u64>,
+    /// Where a symbolic link points.
+    pub target: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum EntryKind {
+    File,
+    Directory,
+    Symlink,
+    Pipe,
+    Socket,
+    Device,
 }
 
 impl Tool for FileList {

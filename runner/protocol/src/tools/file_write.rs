@@ -3,7 +3,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Risk, Tool};
 
-/// Write text to a file, replacing it or appending to it. Missing folders are made.
+/// Write text to a file, replacing it or appending to it. Missing folders are made, and an existing file keeps its
+/// mode and encoding.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FileWrite {
@@ -18,7 +19,23 @@ pub struct FileWrite {
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct FileWriteDetails {
+    /// Absolute.
     pub path: String,
+    pub outcome: WriteOutcome,
+    pub bytes_written: u64,
+    /// Of the whole file afterwards, in bytes.
+    pub size: u64,
+    /// `UTF-8`, unless the file had another encoding and kept it.
+    pub encoding: &'static str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum WriteOutcome {
+    Created,
+    Replaced,
+    Appended,
+    Unchanged,
 }
 
 impl Tool for FileWrite {

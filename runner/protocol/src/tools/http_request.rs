@@ -1,9 +1,13 @@
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Risk, Tool};
+use super::{Risk, Tool, number};
+
+/// Time to decode and save a body that came until the last moment.
+const SAVE_ALLOWANCE: Duration = Duration::from_secs(15);
 
 /// Make an HTTP request to an external URL and get the status, headers and body, whatever the status. It runs no
 /// JavaScript. For localhost use curl in `terminal`.
@@ -18,6 +22,10 @@ pub struct HttpRequest {
     pub headers: Option<BTreeMap<String, String>>,
     /// The text to send.
     pub body: Option<String>,
+    /// Seconds for the whole exchange.
+    #[serde(default = "number::<30>")]
+    #[schemars(range(min = 1, max = 120))]
+    pub timeout: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -35,6 +43,29 @@ pub enum Method {
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct HttpRequestDetails {
     pub status: u16,
+    /// After any redirects.
+    pub url: String,
+    /// By lower-case name. The values of a repeated header are on lines of their own.
+    pub headers: BTreeMap<String, String>,
+    /// A text body, which can be more than `content` shows. Past about 1 MB it is cut, and `size` is then larger.
+    pub body: Option<String>,
+    /// Of the body in bytes, once decompressed.
+    pub size: u64,
+    /// What a text body was decoded from.
+    pub encoding: Option<&'static str>,
+    /// The file in the sandbox that holds a binary body, or a text that is too long for `content`.
+    pub path: Option<String>,
+    /// Why this is only the start of the body.
+    pub incomplete: Option<Incomplete>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Incomplete {
+    TimedOut,
+    TooLarge,
+    /// The connection ended early, or the compressed data is damaged.
+    Broken,
 }
 
 impl Tool for HttpRequest {
@@ -46,5 +77,9 @@ impl Tool for HttpRequest {
             Method::Get | Method::Head => Risk::Read,
             Method::Post | Method::Put | Method::Delete | Method::Patch => Risk::Execute,
         }
+    }
+
+    fn deadline(&self) -> Duration {
+        Duration::from_secs(self.timeout.into()) + SAVE_ALLOWANCE
     }
 }
