@@ -50,11 +50,12 @@ struct Family {
 const UNKNOWN: Family =
     Family { context_tokens: None, output_ceiling: 8_192, reasons: true, can_be_forced: true };
 
-/// The first prefix that fits wins, so a new model is taken to be like the latest of its line.
+/// The first prefix that fits wins. Where a line's models differ, its row has the smaller limits.
 const FAMILIES: &[(&str, Family)] = &[
     ("claude-3", limits(200_000, 4_096)),
     ("claude-haiku-4", limits(200_000, 64_000)),
     ("claude-haiku", limits(1_000_000, 128_000)),
+    ("claude-sonnet-4-6", limits(1_000_000, 128_000)),
     ("claude-sonnet-4", limits(200_000, 64_000)),
     ("claude-opus-4-1", limits(200_000, 32_000)),
     ("claude-opus-4-2025", limits(200_000, 32_000)),
@@ -62,9 +63,12 @@ const FAMILIES: &[(&str, Family)] = &[
     ("claude-opus-4", limits(1_000_000, 128_000)),
     ("claude", Family { can_be_forced: false, ..limits(1_000_000, 128_000) }),
     ("gpt-4", Family { reasons: false, ..limits(128_000, 16_384) }),
+    ("gpt-5-6", limits(922_000, 128_000)),
     ("gpt-5", limits(272_000, 128_000)),
     ("gpt-6", limits(922_000, 128_000)),
     ("gemini", limits(1_048_576, 65_536)),
+    ("grok-4-3", limits(1_000_000, 64_000)),
+    ("grok-4-7", limits(500_000, 64_000)),
     ("grok", limits(256_000, 64_000)),
 ];
 

@@ -96,9 +96,7 @@ impl Failure {
     /// For a request that held images: blames them if leaving them out may help.
     pub fn suspecting_images(self) -> Self {
         let cause = self.cause.to_lowercase();
-        let names_images = ["image", "multimodal", "vision"].iter().any(|word| {
-            cause.split(|character: char| !character.is_alphabetic()).any(|found| found.starts_with(word))
-        });
+        let names_images = cause.contains("image") || cause.contains("multimodal");
         // Local servers answer 500 when the model cannot see.
         let is_refusal =
             self.kind == Kind::Rejected || (self.kind, self.status) == (Kind::Unavailable, Some(500));
