@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
+use gangway_browser::Browser;
+
 use crate::egress::Egress;
 use crate::file::Seen;
 use crate::shell::Shells;
 
 #[derive(Default)]
 pub struct Machine {
+    pub browser: Arc<Browser>,
     pub egress: Arc<Egress>,
     pub files_seen: Seen,
     pub shells: Arc<Shells>,
@@ -15,5 +18,7 @@ pub struct Machine {
 
 impl Machine {
     /// Saves what would be lost when the container stops.
-    pub async fn shut_down(&self) {}
+    pub async fn shut_down(&self) {
+        self.browser.close().await;
+    }
 }

@@ -8,6 +8,7 @@ mod http_request;
 mod terminal;
 mod web_browse;
 mod web_click_extract;
+mod web_page;
 mod web_scrape;
 mod web_screenshot;
 

@@ -9,6 +9,7 @@ pub mod http_request;
 pub mod terminal;
 pub mod web_browse;
 pub mod web_click_extract;
+pub mod web_page;
 pub mod web_scrape;
 pub mod web_screenshot;
 

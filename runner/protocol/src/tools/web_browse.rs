@@ -1,10 +1,13 @@
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::web_page::{VISIT_DEADLINE, Visit};
 use super::{Risk, Tool};
 
-/// Open a page in Chromium and read it as Markdown, after its JavaScript has run. The tab and its logins persist.
-/// It can also open localhost and file:// URLs.
+/// Open a page in Chromium and read it as Markdown, after its JavaScript has run. Controls show their CSS
+/// selectors. The tab and its logins persist. It also opens localhost and file:// URLs, and saves downloads.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WebBrowse {
@@ -18,6 +21,18 @@ pub struct WebBrowse {
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct WebBrowseDetails {
+    #[serde(flatten)]
+    pub visit: Visit,
+    /// The start of the visible content, as Markdown: at most 50,000 bytes.
+    pub text: String,
+    /// Empty unless `extract_links` was set.
+    pub links: Vec<Link>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Link {
+    pub text: String,
+    /// Absolute.
     pub url: String,
 }
 
@@ -31,5 +46,9 @@ impl Tool for WebBrowse {
 
     fn parallel(&self) -> bool {
         false
+    }
+
+    fn deadline(&self) -> Duration {
+        VISIT_DEADLINE
     }
 }

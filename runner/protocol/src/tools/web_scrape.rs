@@ -1,6 +1,9 @@
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::web_page::{VISIT_DEADLINE, Visit};
 use super::{Risk, Tool};
 
 /// Open a page in Chromium and get the elements that match a CSS selector: their text, or one attribute. A table
@@ -17,7 +20,10 @@ pub struct WebScrape {
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct WebScrapeDetails {
-    pub url: String,
+    #[serde(flatten)]
+    pub visit: Visit,
+    /// The text or the attribute of each match. A table is one string with a line for each row.
+    pub matches: Vec<String>,
 }
 
 impl Tool for WebScrape {
@@ -30,5 +36,9 @@ impl Tool for WebScrape {
 
     fn parallel(&self) -> bool {
         false
+    }
+
+    fn deadline(&self) -> Duration {
+        VISIT_DEADLINE
     }
 }

@@ -1,6 +1,9 @@
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::web_page::{VISIT_DEADLINE, Visit};
 use super::{Risk, Tool, yes};
 
 /// Open a page in Chromium, save a PNG of it, and see it.
@@ -17,7 +20,14 @@ pub struct WebScreenshot {
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct WebScreenshotDetails {
-    pub url: String,
+    #[serde(flatten)]
+    pub visit: Visit,
+    /// The PNG file in the sandbox.
+    pub path: String,
+    /// Of the file, in pixels.
+    pub width: u32,
+    /// Of the file, in pixels.
+    pub height: u32,
 }
 
 impl Tool for WebScreenshot {
@@ -30,5 +40,9 @@ impl Tool for WebScreenshot {
 
     fn parallel(&self) -> bool {
         false
+    }
+
+    fn deadline(&self) -> Duration {
+        VISIT_DEADLINE
     }
 }
