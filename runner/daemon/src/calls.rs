@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 
 use gangway_protocol::channel::Channel;
-use gangway_protocol::frames::{Call, CallControl, CallUpdate, Finished, Output};
+use gangway_protocol::frames::{Call, CallControl, CallUpdate, Finished, Intent, Output};
 use gangway_protocol::id::CallId;
 use gangway_protocol::result::ToolResult;
 use parking_lot::Mutex;
@@ -47,10 +47,10 @@ pub struct Following {
 
 impl Calls {
     pub fn start_or_join(self: &Arc<Self>, request: Call, machine: &Arc<Machine>) -> Following {
-        let Call { id, tool, arguments, context, cancelled } = request;
+        let Call { id, tool, arguments, context, intent } = request;
         let mut table = self.0.lock();
         if let Some(call) = table.calls.get(&id) {
-            if cancelled {
+            if intent == Intent::Cancel {
                 call.cancel.cancel();
             }
             return Following {
@@ -66,10 +66,12 @@ impl Calls {
         let context = Context::new(machine.clone(), id.clone(), context, call.cancel.clone(), live);
         let calls = self.clone();
         tokio::spawn(async move {
-            let result = if cancelled {
-                ToolResult::error("Cancelled before it started.")
-            } else {
-                tools::run(&tool, arguments, &context).await
+            let result = match intent {
+                Intent::Run => tools::run(&tool, arguments, &context).await,
+                Intent::Collect => {
+                    ToolResult::error("This did not run: the bridge stopped before it was sent.")
+                }
+                Intent::Cancel => ToolResult::error("Cancelled before it started."),
             };
             let id = context.id().clone();
             calls.finish(id, Finished { result, working_directory: context.into_new_working_directory() });

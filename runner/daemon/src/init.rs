@@ -24,6 +24,7 @@ pub fn run() -> io::Result<()> {
         .with_writer(io::stderr)
         .init();
     // This only fails if a provider is installed already.
+    #[expect(deprecated, reason = "the other provider needs a long C build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
 
     let runtime = start_all_threads()?;

@@ -23,6 +23,7 @@ fn main() -> ExitCode {
     let outcome = match std::env::args().nth(1).as_deref() {
         Some("init") => init::run(),
         Some("connect") => connect::run(),
+        Some("install") => install(),
         Some("--version") => {
             println!("gangway-runner {}", env!("CARGO_PKG_VERSION"));
             Ok(())
@@ -38,4 +39,11 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// Renames this file into place on the volume that sandboxes share, which replaces the old runner in one step.
+fn install() -> std::io::Result<()> {
+    let this = std::env::current_exe()?;
+    std::fs::File::open(&this)?.sync_all()?;
+    std::fs::rename(&this, this.with_file_name("gangway-runner"))
 }

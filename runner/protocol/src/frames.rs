@@ -46,8 +46,7 @@ pub enum Greeting {
 pub enum Request {
     /// Each further frame is sent back as it came.
     Heartbeat,
-    /// Starts the call, or joins it if the runner knows its id. [`CallUpdate`]s come back, and
-    /// [`CallControl`]s may follow.
+    /// [`CallUpdate`]s come back, and [`CallControl`]s may follow.
     Call(Call),
     /// Answered by a [`FileReply`], then the bytes.
     Download { path: String },
@@ -63,8 +62,18 @@ pub struct Call {
     pub tool: String,
     pub arguments: serde_json::Value,
     pub context: CallContext,
-    /// Set when the call is asked for again after a cancel, so that it does not start now.
-    pub cancelled: bool,
+    pub intent: Intent,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Intent {
+    /// Join the call, or start it if it never arrived.
+    Run,
+    /// Join the call, but do not start it: whoever asked for it is gone.
+    Collect,
+    /// Stop the call, and do not start it.
+    Cancel,
 }
 
 /// What a call needs to know of its agent and conversation.

@@ -1,5 +1,163 @@
+//! Shells: a fresh one for each script, started ahead of time, since starting takes longer than most scripts.
+
+pub mod capture;
+mod clean;
+pub mod destructive;
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::AsRawFd;
+use std::path::Path;
+use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use gangway_protocol::HOME;
+use parking_lot::Mutex;
+use rustix::process::Signal;
+use tokio::io::AsyncWriteExt;
+use tokio::process::{Child, ChildStderr, ChildStdout, Command};
+use tokio::time::{sleep, timeout};
+
+use crate::system::{self, ProcessGroup};
+
+/// What a waiting shell runs. The script comes on standard input, since an argument is limited to 128 KiB and
+/// would make `pkill -f` match the shell itself. It is one line, so that the script's line numbers are its own.
+/// The folder is reported twice, since the script may either call `exit` or replace the trap.
+const BOOTSTRAP: &str = concat!(
+    ". /proc/self/fd/0; exec </dev/null; trap '{ __report_folder; } 2>/dev/null' EXIT; ",
+    r#"eval "$__script"; { __status=$?; set +x; __report_folder; } 2>/dev/null; exit "$__status""#,
+);
+
+/// Added to the image's environment, so that nothing waits for a person and output comes as it is made.
+const UNATTENDED: [(&str, &str); 12] = [
+    ("HOME", HOME),
+    ("USER", "root"),
+    ("TERM", "dumb"),
+    ("NO_COLOR", "1"),
+    ("PAGER", "cat"),
+    ("GIT_PAGER", "cat"),
+    ("EDITOR", "true"),
+    ("GIT_EDITOR", "true"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("DEBIAN_FRONTEND", "noninteractive"),
+    ("PIP_NO_INPUT", "1"),
+    ("PYTHONUNBUFFERED", "1"),
+];
+
+/// How long processes get to clean up between TERM and KILL.
+const TERMINATE_GRACE: Duration = Duration::from_secs(1);
+
+/// How long killed processes get to vanish.
+const KILL_PATIENCE: Duration = Duration::from_secs(5);
+
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
+
+const MAX_PATH_BYTES: u64 = 4_096;
+
 #[derive(Default)]
-pub struct Shells;
+pub struct Shells {
+    spare: Mutex<Option<Shell>>,
+}
+
 impl Shells {
-    pub fn prepare_spare(&self) {}
+    /// The spare shell, or else a new one.
+    pub fn take(&self) -> io::Result<Shell> {
+        let spare = self.spare.lock().take();
+        // The agent may have killed it.
+        spare
+            .and_then(|mut spare| matches!(spare.child.try_wait(), Ok(None)).then_some(spare))
+            .map_or_else(Shell::start, Ok)
+    }
+
+    pub fn prepare_spare(self: &Arc<Self>) {
+        let shells = self.clone();
+        tokio::spawn(async move {
+            let mut spare = shells.spare.lock();
+            // Not a stand-in for bash, which the agent may be about to install.
+            if spare.is_none() {
+                *spare = Shell::start_program("bash").ok();
+            }
+        });
+    }
+}
+
+/// A shell that leads a process group of its own.
+pub struct Shell {
+    pub program: &'static str,
+    child: Child,
+    group: ProcessGroup,
+    /// The shell writes its last folder here, by way of `/proc`, so that scripts inherit no descriptor for it.
+    folder_report: File,
+}
+
+impl Shell {
+    /// Gives the shell its script, and returns its output.
+    pub async fn run(&mut self, script: &str, folder: &Path) -> io::Result<(ChildStdout, ChildStderr)> {
+        let report = format!("/proc/{}/fd/{}", std::process::id(), self.folder_report.as_raw_fd());
+        let preamble = format!(
+            "cd -- {} || exit; unset OLDPWD\n__report_folder() {{ printf %s \"${{PWD-}}\" >|{report} || :; }}\n__script={}\n",
+            quoted(&folder.to_string_lossy()),
+            quoted(script),
+        );
+        let streams = (self.child.stdin.take(), self.child.stdout.take(), self.child.stderr.take());
+        let (Some(mut input), Some(stdout), Some(stderr)) = streams else {
+            return Err(io::Error::other("a shell runs only one script"));
+        };
+        input.write_all(preamble.as_bytes()).await?;
+        Ok((stdout, stderr))
+    }
+
+    pub async fn wait(&mut self) -> io::Result<ExitStatus> {
+        self.child.wait().await
+    }
+
+    /// Ends the shell's whole process group. Returns whether it is gone.
+    pub async fn kill(&mut self) -> bool {
+        for (signal, patience) in [(Signal::TERM, TERMINATE_GRACE), (Signal::KILL, KILL_PATIENCE)] {
+            self.group.signal(signal);
+            let emptying = async {
+                // Until it is waited for, the shell itself stays in the group.
+                let _ = self.child.wait().await;
+                while !self.group.is_empty() {
+                    sleep(POLL_INTERVAL).await;
+                }
+            };
+            if timeout(patience, emptying).await.is_ok() {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// The folder that the script ended in, unless the shell was killed or replaced before it could say.
+    pub fn last_folder(&self) -> Option<String> {
+        let mut folder = String::new();
+        (&self.folder_report).take(MAX_PATH_BYTES).read_to_string(&mut folder).ok()?;
+        folder.starts_with('/').then_some(folder)
+    }
+
+    fn start() -> io::Result<Self> {
+        Self::start_program("bash").or_else(|error| match error.kind() {
+            io::ErrorKind::NotFound => Self::start_program("sh"),
+            _ => Err(error),
+        })
+    }
+
+    fn start_program(program: &'static str) -> io::Result<Self> {
+        let folder_report = rustix::fs::memfd_create("folder", rustix::fs::MemfdFlags::CLOEXEC)?.into();
+        let mut command = Command::new(program);
+        command.args(["-c", BOOTSTRAP]).envs(UNATTENDED).current_dir("/").process_group(0).kill_on_drop(true);
+        if std::env::var_os("LANG").is_none() {
+            command.env("LANG", "C.UTF-8");
+        }
+        let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        let group =
+            child.id().inspect(|id| system::prefer_as_memory_victim(*id)).and_then(ProcessGroup::led_by);
+        Ok(Self { program, child, group: group.ok_or(io::ErrorKind::NotFound)?, folder_report })
+    }
+}
+
+fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
 }
