@@ -178,3 +178,17 @@ pub enum ModelErrorKind {
     /// Rate limits, server errors, stalls or broken streams outlasted the retries.
     Unavailable,
 }
+
+impl ModelErrorKind {
+    /// The `code` of an error in the API.
+    pub fn code(self) -> &'static str {
+        match self {
+            Self::NotSetUp => "provider_not_set_up",
+            Self::BadKey => "provider_key_refused",
+            Self::Quota => "provider_quota",
+            Self::ContextOverflow => "context_overflow",
+            Self::ImageRejected | Self::ReasoningRejected | Self::Rejected => "provider_refused",
+            Self::Unavailable => "provider_unavailable",
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! Agents: each belongs to one user, and owns one sandbox, its settings and its conversations.
+
+use jiff::Timestamp;
+
+use crate::settings::{Overrides, Settings};
+use crate::store::{AgentRecord, Page};
+use crate::{Bridge, Error};
+
+/// Defines an id that callers choose. Its alphabet is safe in a URL and a log line; it never names a container.
+macro_rules! chosen_id {
+    ($(#[$documentation:meta])* $name:ident) => {
+        $(#[$documentation])*
+        #[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[serde(try_from = "String")]
+        #[schemars(extend("pattern" = "^[A-Za-z0-9][A-Za-z0-9._@:-]{0,127}$"))]
+        pub struct $name(String);
+
+        impl $name {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl TryFrom<String> for $name {
+            type Error = $crate::agent::BadId;
+
+            fn try_from(id: String) -> Result<Self, Self::Error> {
+                $crate::agent::BadId::check(&id).map(|()| Self(id))
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = $crate::agent::BadId;
+
+            fn from_str(id: &str) -> Result<Self, Self::Err> {
+                id.to_owned().try_into()
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                formatter.write_str(&self.0)
+            }
+        }
+    };
+}
+pub(crate) use chosen_id;
+
+chosen_id!(
+    /// An agent's id, chosen by the caller.
+    AgentId
+);
+
+gangway_protocol::random_id!(
+    /// Names and labels a sandbox's container and volume.
+    SandboxId,
+    ""
+);
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not an id: use up to 128 letters, digits and ._@:-, starting with a letter or digit")]
+pub struct BadId(String);
+
+impl BadId {
+    pub(crate) fn check(id: &str) -> Result<(), Self> {
+        let is_valid = id.len() <= 128
+            && id.starts_with(|first: char| first.is_ascii_alphanumeric())
+            && id.chars().all(|next| next.is_ascii_alphanumeric() || "._@:-".contains(next));
+        if is_valid { Ok(()) } else { Err(Self(gangway_protocol::text::preview(id, 140))) }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Agent {
+    pub id: AgentId,
+    pub sandbox: SandboxId,
+    pub created_at: Timestamp,
+    /// What was set for this agent alone.
+    pub overrides: Overrides,
+    /// The defaults, with the overrides applied.
+    pub settings: Settings,
+}
+
+impl Bridge {
+    pub async fn agent(&self, id: &AgentId) -> Result<Agent, Error> {
+        let record = self.store.agent(id).await?.ok_or_else(|| Error::NoSuchAgent(id.clone()))?;
+        Ok(self.with_settings(record))
+    }
+
+    pub async fn agents(&self, page: &Page<AgentId>) -> Result<Vec<Agent>, Error> {
+        Ok(self.store.agents(page).await?.into_iter().map(|record| self.with_settings(record)).collect())
+    }
+
+    /// The agent that a write names, which is made if need be and `auto_create` allows.
+    pub async fn agent_for_write(&self, id: &AgentId) -> Result<Agent, Error> {
+        match self.agent(id).await {
+            Err(Error::NoSuchAgent(_)) if self.defaults.auto_create => self.ensure_agent(id).await,
+            found => found,
+        }
+    }
+
+    /// The settings that a write to this agent would meet, without making it.
+    pub async fn settings_for_write(&self, id: &AgentId) -> Result<Settings, Error> {
+        match self.agent(id).await {
+            Err(Error::NoSuchAgent(_)) if self.defaults.auto_create => Ok(self.defaults.settings.clone()),
+            found => Ok(found?.settings),
+        }
+    }
+
+    /// The agent, which is made if need be.
+    pub async fn ensure_agent(&self, id: &AgentId) -> Result<Agent, Error> {
+        let record = AgentRecord {
+            id: id.clone(),
+            sandbox: SandboxId::random(),
+            created_at: crate::event::now(),
+            overrides: Overrides::default(),
+        };
+        Ok(self.with_settings(self.store.add_agent(record).await?))
+    }
+
+    /// Changes an agent's own settings. Its sandbox follows at once, and a running turn at its next round.
+    pub async fn configure(
+        &self,
+        id: &AgentId,
+        change: impl FnOnce(Overrides) -> Overrides + Send,
+    ) -> Result<Agent, Error> {
+        let _one_change_at_a_time = self.configuring.lock().await;
+        self.store.set_overrides(id, &change(self.agent(id).await?.overrides)).await?;
+        let agent = self.agent(id).await?;
+        self.sandboxes.reconfigure(&agent).await;
+        Ok(agent)
+    }
+
+    /// Cancels an agent's turns, and removes its sandbox and its data.
+    pub async fn delete_agent(&self, id: &AgentId) -> Result<(), Error> {
+        let agent = self.agent(id).await?;
+        self.outlive_caller(|bridge| async move {
+            let feeds = bridge.feeds.of_agent(&agent.id);
+            futures::future::try_join_all(feeds.iter().map(|feed| bridge.cancel_all(feed))).await?;
+            bridge.sandboxes.remove(&agent).await?;
+            bridge.store.delete_agent(&agent.id).await?;
+            feeds.iter().for_each(|feed| feed.announce_deletion());
+            Ok(())
+        })
+        .await
+    }
+
+    fn with_settings(&self, record: AgentRecord) -> Agent {
+        let AgentRecord { id, sandbox, created_at, overrides } = record;
+        Agent { id, sandbox, created_at, settings: self.defaults.settings.with(&overrides), overrides }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_keep_to_their_alphabet_and_length() {
+        for id in ["a", "discord:42", "Ann.Lee@example.com", &"x".repeat(128)] {
+            assert!(id.parse::<AgentId>().is_ok(), "{id}");
+        }
+        for id in ["", "-a", ".", "a b", "a/b", "é", "a\n", &"x".repeat(129)] {
+            assert!(id.parse::<AgentId>().is_err(), "{id}");
+        }
+    }
+}

@@ -1,0 +1,32 @@
+use crate::agent::AgentId;
+use crate::conversation::ConversationId;
+use crate::model::{ModelError, ModelName};
+use crate::sandbox::SandboxError;
+use crate::store::StoreError;
+
+/// Why the bridge did not do what it was asked.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("there is no agent `{0}`: create it with PUT /v1/agents/{0}")]
+    NoSuchAgent(AgentId),
+    #[error("there is no conversation `{0}`: its first message creates it")]
+    NoSuchConversation(ConversationId),
+    #[error("this conversation has no turn `{0}`")]
+    NoSuchTurn(String),
+    #[error("{0}")]
+    NoSuchTool(String),
+    #[error("{0}")]
+    BadMessage(String),
+    #[error("this agent may not use `{0}`: its `models` setting lists those that it may")]
+    ModelNotAllowed(ModelName),
+    #[error("{0} messages are already waiting in this conversation: wait for them, or cancel them")]
+    QueueFull(usize),
+    #[error(transparent)]
+    Model(#[from] ModelError),
+    #[error(transparent)]
+    Sandbox(#[from] SandboxError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("the work ended abruptly, which is a fault in Gangway: see the bridge's log")]
+    Crashed(#[from] tokio::task::JoinError),
+}

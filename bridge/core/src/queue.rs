@@ -1,0 +1,255 @@
+//! A conversation's queue: accepting messages, running their turns one at a time, and cancelling them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{Stream, TryStreamExt};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use crate::agent::Agent;
+use crate::attachment::{self, Attachment, MAX_ATTACHMENTS};
+use crate::conversation::ConversationKey;
+use crate::event::{Entry, Event, EventKind, SavedFile, Seq, now};
+use crate::feed::{Feed, Follower};
+use crate::model::{ModelName, ToolChoice};
+use crate::store::{Change, StoreError};
+use crate::turn::{self, StopReason, Turn, TurnId, TurnInput, TurnStatus};
+use crate::{Bridge, Error, prompt};
+
+const MAX_UNFINISHED_TURNS: usize = 32;
+
+/// More would not fit the context of most models. A larger text can be attached.
+const MAX_TEXT_BYTES: usize = 1_000_000;
+
+const MAX_AUTHOR_BYTES: usize = 256;
+
+/// How long a worker waits before it tries the store again.
+const STORE_RETRY: Duration = Duration::from_secs(1);
+
+/// How long a cancel waits for turns to end before it reports them as they are.
+const CANCEL_PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct NewMessage {
+    pub text: String,
+    pub author: Option<String>,
+    pub attachments: Vec<Attachment>,
+    /// For this turn only.
+    pub model: Option<ModelName>,
+    /// For the first round only.
+    pub tool_choice: ToolChoice,
+}
+
+/// A message that is stored, and whose turn will run whatever the sender does next.
+pub struct Accepted {
+    pub turn: Turn,
+    seq: Seq,
+    follower: Follower,
+}
+
+impl Accepted {
+    /// The turn's events, from `message.user` to `turn.finished`.
+    pub fn events(self) -> impl Stream<Item = Result<Event, Error>> {
+        let id = Some(self.turn.id);
+        let own = self
+            .follower
+            .events(self.seq - 1, self.seq)
+            .try_filter(move |event| std::future::ready(event.turn == id));
+        futures::stream::try_unfold(Some(Box::pin(own)), |events| async {
+            let Some(mut events) = events else { return Ok(None) };
+            let event = events.try_next().await?;
+            let is_last =
+                event.as_ref().is_some_and(|event| matches!(event.kind, EventKind::TurnFinished(_)));
+            Ok(event.map(|event| (event, Some(events).filter(|_| !is_last))))
+        })
+    }
+}
+
+/// What is running in a conversation. Its lock orders queueing, starting and cancelling.
+#[derive(Default)]
+pub struct Work {
+    has_worker: bool,
+    /// The turn that the worker has taken, with a token that is that turn's alone.
+    current: Option<(TurnId, CancellationToken)>,
+    /// Cancels the direct calls so far.
+    pub direct_calls: CancellationToken,
+}
+
+impl Bridge {
+    /// Stores a message and queues its turn.
+    pub async fn send(&self, key: &ConversationKey, message: NewMessage) -> Result<Accepted, Error> {
+        check_sizes(&message).map_err(Error::BadMessage)?;
+        let NewMessage { text, author, attachments, model, tool_choice } = message;
+        let agent = self.agent_for_write(&key.agent).await?;
+        let model = self.choose_model(&agent, model)?;
+        if let ToolChoice::Tool(name) = &tool_choice {
+            self.tools
+                .find(name, &agent.settings)
+                .map_err(|why| Error::BadMessage(format!("tool_choice: {why}")))?;
+        }
+
+        let turn = Turn::queued();
+        let files = attachment::save(&*self.sandboxes, &agent, &turn.id, attachments).await?;
+        let attachments = files.iter().map(SavedFile::from).collect();
+        let message = prompt::user_message(&text, author.as_deref(), files, now(), &agent.settings);
+        let entry = turn.entry(EventKind::UserMessage { text, author, attachments }, None);
+        let feed = self.feeds.get(key);
+        let input = TurnInput { message, model, tool_choice };
+        self.outlive_caller(|bridge| async move { bridge.enqueue(feed, turn, input, entry).await }).await
+    }
+
+    pub async fn turn(&self, key: &ConversationKey, id: &TurnId) -> Result<Turn, Error> {
+        self.store.turn(key, id).await?.ok_or_else(|| Error::NoSuchTurn(id.to_string()))
+    }
+
+    /// The turn, once it has finished.
+    pub async fn wait(&self, key: &ConversationKey, id: &TurnId) -> Result<Turn, Error> {
+        let mut follower = self.feeds.get(key).follow(self.store.clone());
+        loop {
+            let turn = self.turn(key, id).await?;
+            if turn.status == TurnStatus::Finished {
+                return Ok(turn);
+            }
+            follower.changed().await;
+        }
+    }
+
+    /// Stops one turn, with its processes. One that has finished stays as it is.
+    pub async fn cancel_turn(&self, key: &ConversationKey, id: &TurnId) -> Result<Turn, Error> {
+        let (feed, wanted) = (self.feeds.get(key), id.clone());
+        self.outlive_caller(|bridge| async move { bridge.cancel_where(&feed, |id| *id == wanted).await })
+            .await?;
+        self.turn(key, id).await
+    }
+
+    /// Stops a conversation's running and queued turns and its direct calls. Returns those turns.
+    pub async fn cancel_conversation(&self, key: &ConversationKey) -> Result<Vec<Turn>, Error> {
+        self.conversation(key).await?;
+        let feed = self.feeds.get(key);
+        self.outlive_caller(|bridge| async move { bridge.cancel_all(&feed).await }).await
+    }
+
+    pub(crate) async fn cancel_all(&self, feed: &Feed) -> Result<Vec<Turn>, Error> {
+        std::mem::take(&mut feed.work.lock().await.direct_calls).cancel();
+        self.cancel_where(feed, |_| true).await
+    }
+
+    pub(crate) fn ensure_worker(&self, feed: &Arc<Feed>, work: &mut Work) {
+        if !std::mem::replace(&mut work.has_worker, true) {
+            self.tasks.spawn(self.clone().work_through(feed.clone()));
+        }
+    }
+
+    fn choose_model(&self, agent: &Agent, wanted: Option<ModelName>) -> Result<ModelName, Error> {
+        let own = agent.settings.model.as_ref();
+        match wanted {
+            Some(model) if Some(&model) != own && !agent.settings.models.matches(model.as_str()) => {
+                Err(Error::ModelNotAllowed(model))
+            }
+            _ => Ok(self.models.resolve(wanted.as_ref().or(own))?),
+        }
+    }
+
+    async fn enqueue(
+        &self,
+        feed: Arc<Feed>,
+        turn: Turn,
+        input: TurnInput,
+        entry: Entry,
+    ) -> Result<Accepted, Error> {
+        let mut work = feed.work.lock().await;
+        if work.has_worker && self.store.unfinished_turns(&feed.key).await?.len() >= MAX_UNFINISHED_TURNS {
+            return Err(Error::QueueFull(MAX_UNFINISHED_TURNS));
+        }
+        let follower = feed.clone().follow(self.store.clone());
+        let changes = vec![Change::OpenConversation, Change::QueueTurn(turn.clone(), input)];
+        let seq = feed.commit(&*self.store, vec![entry], changes).await?;
+        self.ensure_worker(&feed, &mut work);
+        Ok(Accepted { turn, seq, follower })
+    }
+
+    async fn cancel_where(&self, feed: &Feed, chosen: impl Fn(&TurnId) -> bool) -> Result<Vec<Turn>, Error> {
+        let work = feed.work.lock().await;
+        let mut turns = self.store.unfinished_turns(&feed.key).await?;
+        turns.retain(|turn| chosen(&turn.id));
+        for turn in &turns {
+            let token = work.current.as_ref().filter(|(id, _)| *id == turn.id).map(|(_, token)| token);
+            if token.is_none() && turn.status == TurnStatus::Queued {
+                let (entry, change) = turn.clone().finish(StopReason::Cancelled, turn::CANCELLED.to_owned());
+                feed.commit(&*self.store, vec![entry], vec![change]).await?;
+            } else {
+                // Stored first, so that a bridge that takes over goes on cancelling.
+                feed.commit(&*self.store, Vec::new(), vec![Change::CancelTurn(turn.id.clone())]).await?;
+                token.inspect(|token| token.cancel());
+            }
+        }
+        drop(work);
+        for turn in &mut turns {
+            if let Ok(finished) = tokio::time::timeout(CANCEL_PATIENCE, self.wait(&feed.key, &turn.id)).await
+            {
+                *turn = finished?;
+            }
+        }
+        Ok(turns)
+    }
+
+    /// Runs a conversation's turns until none is left. Each is taken from the store, so trying one again after a
+    /// failure of the store is the same as taking it over after a crash.
+    async fn work_through(self, feed: Arc<Feed>) {
+        loop {
+            match self.run_next(&feed).await {
+                Ok(true) => {}
+                Ok(false) => return,
+                Err(error) => {
+                    tracing::error!(conversation = %feed.key, %error, "cannot go on with a turn");
+                    if let StoreError::Superseded = error {
+                        return;
+                    }
+                    tokio::time::sleep(STORE_RETRY).await;
+                }
+            }
+        }
+    }
+
+    /// Returns whether there was a turn to run.
+    async fn run_next(&self, feed: &Arc<Feed>) -> Result<bool, StoreError> {
+        let cancel = CancellationToken::new();
+        let turn = {
+            let mut work = feed.work.lock().await;
+            let next = self.store.unfinished_turns(&feed.key).await?.into_iter().next();
+            work.current = next.as_ref().map(|turn| (turn.id.clone(), cancel.clone()));
+            work.has_worker = next.is_some();
+            let Some(turn) = next else { return Ok(false) };
+            turn
+        };
+        let id = turn.id.clone();
+        let span = tracing::info_span!("turn", conversation = %feed.key, turn = %id);
+        let running = turn::run(self.clone(), feed.clone(), turn, cancel).instrument(span);
+        match self.outlive_caller(|_| running).await {
+            Ok(()) | Err(Error::Store(StoreError::Gone)) => {}
+            Err(Error::Store(error)) if !matches!(error, StoreError::Unreadable(_)) => return Err(error),
+            Err(error) => {
+                tracing::error!(conversation = %feed.key, turn = %id, %error, "giving up on a turn");
+                if let Some(turn) = self.store.turn(&feed.key, &id).await? {
+                    let (entry, change) = turn.fail("internal", error.to_string());
+                    feed.commit(&*self.store, vec![entry], vec![change]).await?;
+                }
+            }
+        }
+        Ok(true)
+    }
+}
+
+fn check_sizes(message: &NewMessage) -> Result<(), String> {
+    if message.text.trim().is_empty() && message.attachments.is_empty() {
+        Err("text: a message needs text or an attachment".to_owned())
+    } else if message.text.len() > MAX_TEXT_BYTES {
+        Err(format!("text: it is over {MAX_TEXT_BYTES} bytes, so send it as an attachment"))
+    } else if message.author.as_ref().is_some_and(|author| author.len() > MAX_AUTHOR_BYTES) {
+        Err(format!("author: use at most {MAX_AUTHOR_BYTES} bytes"))
+    } else if message.attachments.len() > MAX_ATTACHMENTS {
+        Err(format!("attachments: send at most {MAX_ATTACHMENTS}, or pack them in an archive"))
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,265 @@
+//! An agent's settings: the `[agent]` table gives the defaults, and the API overrides them per agent.
+
+use std::borrow::Cow;
+
+use jiff::tz::TimeZone;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
+
+use crate::host_pattern::HostPattern;
+use crate::model::ModelName;
+
+/// Declares each setting once, for both [`Settings`] and [`Overrides`].
+macro_rules! settings {
+    ($($(#[$documentation:meta])* $name:ident: $kind:ty = $default:expr,)*) => {
+        /// The settings in force.
+        #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+        pub struct Settings {
+            $($(#[$documentation])* pub $name: $kind,)*
+        }
+
+        /// Settings that differ from the defaults. One that is unset or null follows them.
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[serde(deny_unknown_fields)]
+        pub struct Overrides {
+            $($(#[$documentation])* #[serde(skip_serializing_if = "Option::is_none")] pub $name: Option<$kind>,)*
+        }
+
+        impl Default for Settings {
+            fn default() -> Self {
+                Self { $($name: $default,)* }
+            }
+        }
+
+        impl Settings {
+            pub fn with(&self, overrides: &Overrides) -> Self {
+                Self { $($name: overrides.$name.as_ref().unwrap_or(&self.$name).clone(),)* }
+            }
+        }
+
+        impl Overrides {
+            /// Takes from `patch` each setting that it names, set or not.
+            pub fn patched(self, patch: Self, names: impl Fn(&str) -> bool) -> Self {
+                Self { $($name: if names(stringify!($name)) { patch.$name } else { self.$name },)* }
+            }
+        }
+    };
+}
+
+settings! {
+    /// As `provider/name`. Without one, the first provider that is set up chooses.
+    model: Option<ModelName> = None,
+    /// Which other models a message may choose.
+    models: Globs = Globs::all(),
+    /// Added to the system prompt.
+    instructions: PromptText = PromptText::default(),
+    /// Notes on the tools and the sandbox, added to the system prompt as TOOLS.md.
+    tools_md: PromptText = PromptText::default(),
+    /// Which tools it has.
+    tools: Globs = Globs::all(),
+    /// Rounds of calls in one turn, after which the model must answer.
+    max_rounds: Within<1, 1_000> = Within(25),
+    /// The size of one result's text.
+    max_result_bytes: Within<500, 500_000> = Within(20_000),
+    /// Seconds for one command.
+    max_timeout: Within<1, 600> = Within(120),
+    /// Refuse to replace a file that the conversation has not read.
+    read_before_overwrite: bool = false,
+    /// The zone in which the model is told the time.
+    timezone: Zone = Zone(TimeZone::UTC),
+    /// Where the sandbox may connect.
+    egress_allow: Vec<HostPattern> = vec![HostPattern::ANY],
+    /// Where it may not, whatever else says so.
+    egress_deny: Vec<HostPattern> = Vec::new(),
+    /// The sandbox's memory.
+    memory_mb: Within<64, 4_194_304> = Within(2_048),
+    /// The sandbox's share of processors.
+    cpus: Cpus = Cpus(2.0),
+    /// The sandbox's processes and threads.
+    pids: Within<32, 4_194_304> = Within(1_024),
+    /// A Docker image for the sandbox, instead of Gangway's own. A change applies at the next reset.
+    image: Option<ImageName> = None,
+}
+
+/// Why a setting cannot have the value given.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct BadValue(pub(crate) String);
+
+/// A whole number in a range.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "i64")]
+pub struct Within<const MIN: u32, const MAX: u32>(u32);
+
+impl<const MIN: u32, const MAX: u32> Within<MIN, MAX> {
+    pub fn get(self) -> u32 {
+        self.0
+    }
+}
+
+impl<const MIN: u32, const MAX: u32> TryFrom<i64> for Within<MIN, MAX> {
+    type Error = BadValue;
+
+    fn try_from(number: i64) -> Result<Self, BadValue> {
+        let within = u32::try_from(number).ok().filter(|number| (MIN..=MAX).contains(number));
+        within.map(Self).ok_or_else(|| BadValue(format!("{number} is out of range: use {MIN} to {MAX}")))
+    }
+}
+
+impl<const MIN: u32, const MAX: u32> JsonSchema for Within<MIN, MAX> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        format!("Within{MIN}To{MAX}").into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "integer", "minimum": MIN, "maximum": MAX})
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "f64")]
+pub struct Cpus(f64);
+
+impl Cpus {
+    pub fn get(self) -> f64 {
+        self.0
+    }
+}
+
+impl TryFrom<f64> for Cpus {
+    type Error = BadValue;
+
+    fn try_from(cpus: f64) -> Result<Self, BadValue> {
+        let within = (0.01..=1024.0).contains(&cpus).then_some(Self(cpus));
+        within.ok_or_else(|| BadValue(format!("{cpus} is out of range: use 0.01 to 1024")))
+    }
+}
+
+/// Text for the system prompt, of at most 100 KB.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct PromptText(std::sync::Arc<str>);
+
+impl PromptText {
+    const MAX_BYTES: usize = 100_000;
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for PromptText {
+    type Error = BadValue;
+
+    fn try_from(text: String) -> Result<Self, BadValue> {
+        if text.len() > Self::MAX_BYTES {
+            let advice = "every request carries it, so put the rest in a file that the agent can read";
+            return Err(BadValue(format!(
+                "{} bytes is over the limit of {}: {advice}",
+                text.len(),
+                Self::MAX_BYTES
+            )));
+        }
+        Ok(Self(text.into()))
+    }
+}
+
+/// A Docker image, such as `python:3.13-slim`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct ImageName(String);
+
+impl ImageName {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for ImageName {
+    type Error = BadValue;
+
+    fn try_from(name: String) -> Result<Self, BadValue> {
+        let is_plain = |part: &str| {
+            part.starts_with(|first: char| first.is_ascii_alphanumeric())
+                && part.chars().all(|next| next.is_ascii_alphanumeric() || "._-:@".contains(next))
+        };
+        if name.len() <= 512 && name.split('/').all(is_plain) {
+            return Ok(Self(name));
+        }
+        Err(BadValue("this is not an image: write it like python:3.13-slim".to_owned()))
+    }
+}
+
+/// A time zone by its IANA name, such as `Europe/Berlin`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String", into = "String")]
+#[schemars(with = "String")]
+pub struct Zone(#[schemars(with = "String")] pub TimeZone);
+
+impl TryFrom<String> for Zone {
+    type Error = BadValue;
+
+    fn try_from(name: String) -> Result<Self, BadValue> {
+        let zone = TimeZone::get(&name).map(Self);
+        zone.map_err(|_| {
+            BadValue("this is not a time zone: use an IANA name such as Europe/Berlin".to_owned())
+        })
+    }
+}
+
+impl From<Zone> for String {
+    fn from(zone: Zone) -> Self {
+        zone.0.iana_name().unwrap_or("UTC").to_owned()
+    }
+}
+
+/// Names or globs. One with a leading `!` removes what it matches; a list of nothing else starts from everything.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Globs(Vec<String>);
+
+impl Globs {
+    pub fn all() -> Self {
+        Self(vec!["*".to_owned()])
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        let matches = |glob: &str| WildMatch::new(glob).matches(name);
+        let (removed, added): (Vec<_>, Vec<_>) = self.0.iter().partition(|glob| glob.starts_with('!'));
+        let is_added = added.iter().any(|glob| matches(glob)) || (added.is_empty() && !removed.is_empty());
+        is_added && !removed.iter().any(|glob| matches(glob.trim_start_matches('!')))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn globs_add_and_remove() {
+        let check = |globs: &[&str], expected: [bool; 3]| {
+            let globs = Globs(globs.iter().map(|glob| (*glob).to_owned()).collect());
+            assert_eq!(["terminal", "web_browse", "web_scrape"].map(|name| globs.matches(name)), expected);
+        };
+        check(&["*"], [true, true, true]);
+        check(&[], [false, false, false]);
+        check(&["web_*", "!web_scrape"], [false, true, false]);
+        check(&["!web_*", "*"], [true, false, false]);
+        check(&["!terminal"], [false, true, true]);
+    }
+
+    #[test]
+    fn a_value_out_of_range_is_refused_with_the_range() {
+        let error = serde_json::from_value::<Overrides>(json!({"max_timeout": 601})).unwrap_err();
+        assert_eq!(error.to_string(), "601 is out of range: use 1 to 600");
+        for bad in [json!({"cpus": 0}), json!({"timezone": "Mars/Base"}), json!({"image": "../x"})] {
+            assert!(serde_json::from_value::<Overrides>(bad).is_err());
+        }
+    }
+}

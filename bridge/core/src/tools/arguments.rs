@@ -1,0 +1,124 @@
+//! Checking arguments against a tool's schema, and mending the harmless slips that models make.
+
+use gangway_protocol::text;
+use serde_json::{Map, Value};
+
+/// Returns the arguments as the tool takes them, or a clause on what is wrong.
+pub fn conform(
+    arguments: Map<String, Value>,
+    schema: &Value,
+    notes: &mut Vec<String>,
+) -> Result<Value, String> {
+    conform_object(arguments, schema, "", notes)
+}
+
+fn conform_object(
+    given: Map<String, Value>,
+    schema: &Value,
+    prefix: &str,
+    notes: &mut Vec<String>,
+) -> Result<Value, String> {
+    let properties = || schema["properties"].as_object().into_iter().flatten();
+    let is_required =
+        |name: &str| schema["required"].as_array().is_some_and(|all| all.iter().any(|one| one == name));
+    let mut conformed = Map::new();
+    for (name, mut value) in given.into_iter().filter(|(_, value)| !value.is_null()) {
+        let path = format!("{prefix}{}", text::preview(&name, 80));
+        let Some(wanted) = schema["properties"]
+            .get(&name)
+            .or(schema.get("additionalProperties").filter(|all| all.is_object()))
+        else {
+            let known: Vec<_> = properties().map(|(name, _)| name.as_str()).collect();
+            return Err(format!("there is no parameter `{path}`; there are: {}", known.join(", ")));
+        };
+        // A required text, such as a command, is too weighty to guess at.
+        if wanted["type"] == "string" && !value.is_string() && !is_required(&name) {
+            value = value.to_string().into();
+        }
+        conformed.insert(name, conform_value(value, wanted, &path, notes)?);
+    }
+    for (name, wanted) in properties() {
+        if conformed.contains_key(name) {
+            continue;
+        }
+        if is_required(name) {
+            return Err(format!("`{prefix}{name}` is missing, and takes {}", describe(wanted)));
+        }
+        if let Some(default) = wanted.get("default") {
+            conformed.insert(name.clone(), default.clone());
+        }
+    }
+    Ok(conformed.into())
+}
+
+fn conform_value(value: Value, schema: &Value, path: &str, notes: &mut Vec<String>) -> Result<Value, String> {
+    let wrong = |value: &Value| {
+        format!("`{path}` takes {}, not {}", describe(schema), text::preview(&value.to_string(), 80))
+    };
+    let kind = schema["type"].as_str().unwrap_or_default();
+    match (kind, unquoted(value, kind)) {
+        ("string", Value::String(text)) => match schema["enum"].as_array() {
+            Some(choices) => {
+                let is_meant = |choice: &&Value| {
+                    choice.as_str().is_some_and(|choice| choice.eq_ignore_ascii_case(&text))
+                };
+                choices.iter().find(is_meant).cloned().ok_or_else(|| wrong(&text.as_str().into()))
+            }
+            None => Ok(text.into()),
+        },
+        ("boolean", value @ Value::Bool(_)) => Ok(value),
+        ("integer", value) => {
+            let minimum = schema["minimum"].as_f64().unwrap_or(f64::MIN);
+            let number = value.as_f64().filter(|number| number.fract() == 0.0 && *number >= minimum);
+            match (number.ok_or_else(|| wrong(&value))?, &schema["maximum"]) {
+                (number, maximum) if maximum.as_f64().is_some_and(|maximum| number > maximum) => {
+                    notes.push(format!("`{path}` was lowered to its maximum of {maximum}."));
+                    Ok(maximum.clone())
+                }
+                (number, _) => Ok((number as i64).into()),
+            }
+        }
+        ("array", Value::Array(items)) => {
+            let count = items.len() as u64;
+            if schema["minItems"].as_u64().is_some_and(|min| count < min)
+                || schema["maxItems"].as_u64().is_some_and(|max| count > max)
+            {
+                return Err(format!("`{path}` takes {}, not {count}", describe(schema)));
+            }
+            let conform_item =
+                |(index, item)| conform_value(item, &schema["items"], &format!("{path}[{index}]"), notes);
+            items.into_iter().enumerate().map(conform_item).collect()
+        }
+        ("object", Value::Object(fields)) => conform_object(fields, schema, &format!("{path}."), notes),
+        (_, value) => Err(wrong(&value)),
+    }
+}
+
+/// Reads a number, a truth value, a list or an object that was sent as a string.
+fn unquoted(value: Value, kind: &str) -> Value {
+    let parsed = match (&value, kind) {
+        (Value::String(text), "boolean") => serde_json::from_str(&text.to_ascii_lowercase()).ok(),
+        (Value::String(text), "integer" | "array" | "object") => serde_json::from_str(text).ok(),
+        _ => None,
+    };
+    parsed.unwrap_or(value)
+}
+
+fn describe(schema: &Value) -> String {
+    if let Some(choices) = schema["enum"].as_array() {
+        return format!("one of {}", choices.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(", "));
+    }
+    let range = |low, high, unit| match (schema.get(low), schema.get(high)) {
+        (Some(low), Some(high)) => format!(" from {low} to {high}{unit}"),
+        (Some(low), None) => format!(" of at least {low}{unit}"),
+        (None, Some(high)) => format!(" of at most {high}{unit}"),
+        (None, None) => String::new(),
+    };
+    match schema["type"].as_str() {
+        Some("string") => "a string".to_owned(),
+        Some("boolean") => "true or false".to_owned(),
+        Some("integer") => format!("a whole number{}", range("minimum", "maximum", "")),
+        Some("array") => format!("a list{}", range("minItems", "maxItems", " items")),
+        _ => "an object".to_owned(),
+    }
+}

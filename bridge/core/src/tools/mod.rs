@@ -1,0 +1,219 @@
+//! The tools that agents have, and the checking of calls to them.
+
+mod arguments;
+mod schema;
+
+use std::time::Duration;
+
+use gangway_protocol::text;
+use gangway_protocol::tools::{Interruption, Limits, Tool};
+use schemars::{Schema, SchemaGenerator};
+use serde_json::{Map, Value};
+
+use crate::model::ToolSchema;
+use crate::settings::Settings;
+
+/// Longer than the deadline of any call.
+pub(crate) const MAX_DEADLINE: Duration = Duration::from_secs(660);
+
+pub struct Tools(Vec<Registered>);
+
+/// A tool, with its type erased.
+pub struct Registered {
+    pub name: &'static str,
+    /// Adds the schema of the tool's `details` to a generator.
+    pub details: fn(&mut SchemaGenerator) -> Schema,
+    description: String,
+    parameters: Schema,
+    fit_schema: fn(&mut Schema, Limits),
+    examine: fn(Value, Vec<String>) -> Result<Checked, String>,
+    interrupted: fn(Interruption) -> Option<Value>,
+}
+
+/// A call whose arguments are in order.
+#[derive(Debug)]
+pub(crate) struct Checked {
+    /// With slips mended and defaults filled in.
+    pub arguments: Value,
+    pub parallel: bool,
+    pub deadline: Duration,
+    /// What the result must say about the arguments.
+    pub notes: Vec<String>,
+}
+
+impl Default for Tools {
+    fn default() -> Self {
+        macro_rules! register {
+            ($tool:ty) => {
+                Registered::new::<$tool>()
+            };
+        }
+        Self(gangway_protocol::sandbox_tools!(register).into())
+    }
+}
+
+impl Tools {
+    pub fn all(&self) -> &[Registered] {
+        &self.0
+    }
+
+    /// The tools of an agent with these settings, as a model is told of them.
+    pub fn schemas(&self, settings: &Settings) -> Vec<ToolSchema> {
+        self.enabled(settings).map(|tool| tool.schema(settings)).collect()
+    }
+
+    /// The tool of this name, or a sentence on which there are.
+    pub fn find(&self, name: &str, settings: &Settings) -> Result<&Registered, String> {
+        if let Some(tool) = self.0.iter().find(|tool| tool.name == name) {
+            let removed = || format!("`{name}` is switched off by this agent's `tools` setting.");
+            return settings.tools.matches(name).then_some(tool).ok_or_else(removed);
+        }
+        let names: Vec<_> = self.enabled(settings).map(|tool| tool.name).collect();
+        Err(format!("There is no tool {:?}. The tools are: {}.", text::preview(name, 80), names.join(", ")))
+    }
+
+    pub(crate) fn interrupted(&self, name: &str, how: Interruption) -> Map<String, Value> {
+        match self.0.iter().find(|tool| tool.name == name).and_then(|tool| (tool.interrupted)(how)) {
+            Some(Value::Object(details)) => details,
+            _ => Map::new(),
+        }
+    }
+
+    fn enabled(&self, settings: &Settings) -> impl Iterator<Item = &Registered> {
+        self.0.iter().filter(|tool| settings.tools.matches(tool.name))
+    }
+}
+
+impl Registered {
+    fn new<T: Tool>() -> Self {
+        let (description, parameters) = schema::portable::<T>();
+        Self {
+            name: T::NAME,
+            details: SchemaGenerator::subschema_for::<T::Details>,
+            description,
+            parameters,
+            fit_schema: T::fit_schema,
+            examine: |arguments, notes| {
+                let call: T = serde_path_to_error::deserialize(&arguments)
+                    .map_err(|error| format!("`{}` is wrong: {}", error.path(), error.inner()))?;
+                Ok(Checked { parallel: call.parallel(), deadline: call.deadline(), arguments, notes })
+            },
+            interrupted: |how| serde_json::to_value(T::interrupted(how)?).ok(),
+        }
+    }
+
+    pub(crate) fn check(
+        &self,
+        arguments: Map<String, Value>,
+        settings: &Settings,
+    ) -> Result<Checked, String> {
+        let mut notes = Vec::new();
+        arguments::conform(arguments, self.parameters(settings).as_value(), &mut notes)
+            .and_then(|arguments| (self.examine)(arguments, notes))
+            .map_err(|problem| format!("Not run: {problem}."))
+    }
+
+    fn schema(&self, settings: &Settings) -> ToolSchema {
+        let parameters = self.parameters(settings).to_value();
+        ToolSchema { name: self.name.to_owned(), description: self.description.clone(), parameters }
+    }
+
+    fn parameters(&self, settings: &Settings) -> Schema {
+        let mut parameters = self.parameters.clone();
+        (self.fit_schema)(&mut parameters, Limits { max_timeout_seconds: settings.max_timeout.get() });
+        parameters
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn check(tool: &str, arguments: Value, settings: &Settings) -> Result<Checked, String> {
+        Tools::default().find(tool, settings)?.check(serde_json::from_value(arguments).unwrap(), settings)
+    }
+
+    #[test]
+    fn harmless_slips_are_mended() {
+        for (tool, given, parameter, expected) in [
+            ("terminal", json!({"command": "x", "timeout": " 45"}), "timeout", json!(45)),
+            ("terminal", json!({"command": "x", "timeout": 45.0}), "timeout", json!(45)),
+            ("terminal", json!({"command": "x", "timeout": null}), "timeout", json!(30)),
+            ("file_list", json!({"directory_path": ".", "recursive": "True"}), "recursive", json!(true)),
+            ("file_read", json!({"file_path": "a", "pages": 3}), "pages", json!("3")),
+            ("http_request", json!({"url": "u", "method": "post"}), "method", json!("POST")),
+            ("http_request", json!({"url": "u", "body": {"a": 1}}), "body", json!(r#"{"a":1}"#)),
+            ("http_request", json!({"url": "u", "headers": r#"{"X-N": 1}"#}), "headers", json!({"X-N": "1"})),
+            (
+                "web_click_extract",
+                json!({"actions": r#"[{"type": "wait", "ms": "5"}]"#}),
+                "actions",
+                json!([{"type": "wait", "ms": 5}]),
+            ),
+        ] {
+            assert_eq!(check(tool, given, &Settings::default()).unwrap().arguments[parameter], expected);
+        }
+    }
+
+    #[test]
+    fn an_error_names_the_parameter_and_what_it_takes() {
+        for (tool, given, expected) in [
+            ("terminal", json!({}), "`command` is missing, and takes a string"),
+            ("terminal", json!({"command": ["ls"]}), "`command` takes a string, not [\"ls\"]"),
+            ("terminal", json!({"cmd": "ls"}), "there is no parameter `cmd`; there are: command, timeout"),
+            (
+                "terminal",
+                json!({"command": "x", "timeout": "soon"}),
+                "`timeout` takes a whole number from 1 to 120",
+            ),
+            (
+                "terminal",
+                json!({"command": "x", "timeout": 0}),
+                "`timeout` takes a whole number from 1 to 120",
+            ),
+            ("file_write", json!({"file_path": "a", "content": null}), "`content` is missing"),
+            (
+                "web_click_extract",
+                json!({"actions": [{"type": "tap"}]}),
+                "`actions[0].type` takes one of click, type",
+            ),
+            ("terminl", json!({}), "There is no tool \"terminl\". The tools are: terminal, "),
+        ] {
+            let problem = check(tool, given, &Settings::default()).unwrap_err();
+            assert!(problem.contains(expected), "{problem}");
+        }
+    }
+
+    #[test]
+    fn a_number_over_the_agents_maximum_is_lowered_with_a_note() {
+        let settings = Settings { max_timeout: 10.try_into().unwrap(), ..Settings::default() };
+        let lowered = check("terminal", json!({"command": "x", "timeout": 1e30}), &settings).unwrap();
+        assert_eq!(lowered.arguments["timeout"], 10);
+        assert_eq!(lowered.notes, ["`timeout` was lowered to its maximum of 10."]);
+        let default = check("terminal", json!({"command": "x"}), &settings).unwrap();
+        assert_eq!((&default.arguments["timeout"], default.notes.len()), (&json!(10), 0));
+    }
+
+    #[test]
+    fn schemas_keep_to_what_every_provider_takes() {
+        fn check(schema: &Value) {
+            let portable = "type description properties required additionalProperties items enum default minimum \
+                            maximum minItems maxItems";
+            for keyword in schema.as_object().unwrap().keys() {
+                assert!(portable.split(' ').any(|known| known == keyword), "{keyword} in {schema}");
+            }
+            assert!(schema["type"].is_string() && (schema["type"] != "array" || schema["items"].is_object()));
+            let properties = schema["properties"].as_object().into_iter().flat_map(Map::values);
+            properties
+                .chain([&schema["items"], &schema["additionalProperties"]])
+                .filter(|inner| inner.is_object())
+                .for_each(check);
+        }
+        for tool in Tools::default().schemas(&Settings::default()) {
+            assert!(!tool.description.is_empty() && !tool.description.contains('\n'));
+            check(&tool.parameters);
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Turns: all that follows from one message of the user.
+
+pub(crate) mod repeats;
+mod rounds;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::rounds::run;
+use crate::event::{Entry, EventKind, Memo};
+use crate::message::UserMessage;
+use crate::model::{ModelName, ToolChoice, Usage};
+use crate::store::Change;
+
+pub(crate) const CANCELLED: &str = "Cancelled.";
+
+gangway_protocol::random_id!(
+    /// A turn's id.
+    TurnId,
+    "turn_"
+);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Turn {
+    pub id: TurnId,
+    pub status: TurnStatus,
+    /// Null until it has finished.
+    pub stop_reason: Option<StopReason>,
+    /// Once it has finished, the answer, or else the reason why there is none.
+    pub text: String,
+    /// How many replies had their calls run.
+    pub rounds: u32,
+    pub usage: Usage,
+    /// Files that tools handed to the user. No tool does so yet.
+    pub files: Vec<serde_json::Value>,
+    /// Structured output. No tool gives any yet.
+    pub output: Option<serde_json::Value>,
+    /// What the turn waits for a person to answer. No tool asks yet.
+    pub pending: Vec<serde_json::Value>,
+    /// Set when `stop_reason` is `error`.
+    pub error: Option<TurnError>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum TurnStatus {
+    Queued,
+    Running,
+    Finished,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum StopReason {
+    EndTurn,
+    MaxRounds,
+    MaxTokens,
+    Loop,
+    Refusal,
+    Cancelled,
+    Error,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct TurnError {
+    pub code: String,
+    pub message: String,
+}
+
+/// What a queued turn is to do.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TurnInput {
+    pub message: UserMessage,
+    pub model: ModelName,
+    pub tool_choice: ToolChoice,
+}
+
+impl Turn {
+    pub fn queued() -> Self {
+        let (stop_reason, text, rounds, usage, files, output, pending, error) = Default::default();
+        let (id, status) = (TurnId::random(), TurnStatus::Queued);
+        Self { id, status, stop_reason, text, rounds, usage, files, output, pending, error }
+    }
+
+    pub(crate) fn entry(&self, kind: EventKind, memo: Option<Memo>) -> Entry {
+        Entry { turn: Some(self.id.clone()), kind, memo }
+    }
+
+    /// What to commit to end the turn.
+    pub(crate) fn finish(self, reason: StopReason, text: String) -> (Entry, Change) {
+        let turn = Self { status: TurnStatus::Finished, stop_reason: Some(reason), text, ..self };
+        (turn.entry(EventKind::TurnFinished(turn.clone()), None), Change::UpdateTurn(turn))
+    }
+
+    pub(crate) fn fail(self, code: &str, message: String) -> (Entry, Change) {
+        let error = Some(TurnError { code: code.to_owned(), message: message.clone() });
+        Self { error, ..self }.finish(StopReason::Error, message)
+    }
+}

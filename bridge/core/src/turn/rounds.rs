@@ -1,0 +1,229 @@
+//! The loop: ask the model, run its calls, and repeat until it answers.
+//!
+//! Each step is decided from the history and committed before the next, so the same code starts a turn and takes
+//! one up after a crash.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use super::repeats::Repetition;
+use super::{CANCELLED, StopReason, Turn, TurnInput, TurnStatus};
+use crate::agent::Agent;
+use crate::dispatch::Dispatch;
+use crate::event::{Entry, EventKind, Memo};
+use crate::feed::Feed;
+use crate::history::History;
+use crate::message::Content;
+use crate::model::{Delta, Ending, ModelError, ModelErrorKind, ModelRequest, Reply, ToolChoice};
+use crate::store::{Change, StoreError};
+use crate::{Bridge, Error, prompt};
+
+/// How many replies may run out of tokens in mid-call before the turn is ended.
+const MAX_CUT_OFF_REPLIES: u32 = 3;
+
+pub async fn run(
+    bridge: Bridge,
+    feed: Arc<Feed>,
+    turn: Turn,
+    cancel: CancellationToken,
+) -> Result<(), Error> {
+    let order = bridge.store.turn_order(&turn.id).await?.ok_or(StoreError::Gone)?;
+    if order.is_cancelled {
+        cancel.cancel();
+    }
+    let agent = bridge.agent(&feed.key.agent).await?;
+    let history = History::load(&*bridge.store, &feed.key).await?;
+    Rounds { bridge, feed, agent, turn, input: order.input, history, cancel }.run().await
+}
+
+struct Rounds {
+    bridge: Bridge,
+    feed: Arc<Feed>,
+    agent: Agent,
+    turn: Turn,
+    input: TurnInput,
+    history: History,
+    cancel: CancellationToken,
+}
+
+/// Whether the turn has ended.
+type Flow = Result<ControlFlow<()>, Error>;
+
+impl Rounds {
+    async fn run(mut self) -> Result<(), Error> {
+        if self.turn.status == TurnStatus::Queued {
+            self.open().await?;
+        }
+        loop {
+            self.answer_calls().await?;
+            self.steer().await?;
+            let flow = match self.cancel.run_until_cancelled(self.ask()).await {
+                Some(Ok(reply)) => self.take(reply).await?,
+                Some(Err(error)) => self.recover(error).await?,
+                None => {
+                    self.end(None, self.turn.clone().finish(StopReason::Cancelled, CANCELLED.to_owned()))
+                        .await?
+                }
+            };
+            if flow.is_break() {
+                return Ok(());
+            }
+            self.agent = self.bridge.agent(&self.agent.id).await?;
+        }
+    }
+
+    async fn open(&mut self) -> Result<(), Error> {
+        self.turn.status = TurnStatus::Running;
+        let prompt = prompt::prompt(&self.agent.settings, &self.bridge.tools);
+        let prompt = Some(prompt).filter(|prompt| *prompt != self.history.prompt);
+        let started = EventKind::TurnStarted { model: self.input.model.clone() };
+        self.record(started, Memo::Opening { message: self.input.message.clone(), prompt }).await
+    }
+
+    /// Gives each call of the last reply its one result, also after a cancel.
+    async fn answer_calls(&mut self) -> Result<(), Error> {
+        let Self { bridge, feed, agent, turn, cancel, history, .. } = self;
+        let dispatch = Dispatch { bridge, agent, feed: Some(feed), turn: Some(&turn.id), cancel };
+        for (call, result) in dispatch.run(history.open_calls()).await? {
+            history.answer(&call.id, result);
+        }
+        Ok(())
+    }
+
+    /// Warns a model that repeats itself, and bars its tools once the turn has reached a limit.
+    async fn steer(&mut self) -> Result<(), Error> {
+        let progress = &self.history.turn;
+        if progress.last_reply.is_some() || self.cancel.is_cancelled() {
+            return Ok(());
+        }
+        let (reason, text) = match progress.repeats.judge() {
+            _ if self.turn.rounds >= self.agent.settings.max_rounds.get() => {
+                (StopReason::MaxRounds, format!("The limit of {} rounds is reached.", self.turn.rounds))
+            }
+            _ if progress.cut_off_replies >= MAX_CUT_OFF_REPLIES => {
+                (StopReason::MaxTokens, "The model's calls keep running out of output tokens.".to_owned())
+            }
+            Repetition::Stuck => (StopReason::Loop, "The model is stuck repeating its calls.".to_owned()),
+            Repetition::Suspected if !progress.was_warned => {
+                let text = "The model is repeating its calls, and was told so.".to_owned();
+                let warning = Memo::RepeatWarning(prompt::REPEAT_WARNING.to_owned());
+                return self.record(EventKind::Notice { text }, warning).await;
+            }
+            Repetition::Suspected | Repetition::None => return Ok(()),
+        };
+        let instruction = prompt::ANSWER_NOW.to_owned();
+        self.record(EventKind::Notice { text }, Memo::LastReply { instruction, reason }).await
+    }
+
+    async fn ask(&self) -> Result<Reply, ModelError> {
+        let request = ModelRequest {
+            model: &self.input.model,
+            prompt: &self.history.prompt,
+            messages: self.history.messages(),
+            tool_choice: self.tool_choice(),
+            cache_key: &self.feed.key.to_string(),
+        };
+        let show = |delta| {
+            let kind = match delta {
+                Delta::Text(text) => EventKind::TextDelta { text },
+                Delta::Reasoning(text) => EventKind::ReasoningDelta { text },
+                Delta::Reset => EventKind::TextReset,
+            };
+            self.feed.show(Some(&self.turn.id), kind);
+        };
+        self.bridge.models.reply(request, &show).await
+    }
+
+    fn tool_choice(&self) -> &ToolChoice {
+        match (self.history.turn.last_reply, self.history.turn.replies) {
+            (Some(_), _) => &ToolChoice::None,
+            (None, 0) => &self.input.tool_choice,
+            (None, _) => &ToolChoice::Auto,
+        }
+    }
+
+    /// Stores a reply. One without calls ends the turn.
+    async fn take(&mut self, Reply { mut message, ending, usage }: Reply) -> Flow {
+        self.turn.usage += usage;
+        if ending == Ending::Refused || *self.tool_choice() == ToolChoice::None {
+            message.blocks.retain(|block| !matches!(block.content, Content::Call(_)));
+        }
+        let text = message.text();
+        let calls: Vec<_> = message.calls().map(|call| call.id.clone()).collect();
+        let has_calls = !calls.is_empty();
+        let (event, memo) = (
+            EventKind::AssistantMessage { text: text.clone(), calls, usage },
+            Memo::Reply { message, ending },
+        );
+        if has_calls {
+            self.turn.rounds += u32::from(ending == Ending::Complete);
+            return self.record(event, memo).await.map(ControlFlow::Continue);
+        }
+        let reason = match ending {
+            Ending::Refused => StopReason::Refusal,
+            Ending::CutOff => self.history.turn.last_reply.unwrap_or(StopReason::MaxTokens),
+            Ending::Complete => self.history.turn.last_reply.unwrap_or(StopReason::EndTurn),
+        };
+        if text.is_empty() {
+            // Providers refuse an empty message in a history, so it is not stored.
+            return self.end(None, self.turn.clone().finish(reason, why_no_answer(reason).to_owned())).await;
+        }
+        self.end(Some(self.turn.entry(event, Some(memo))), self.turn.clone().finish(reason, text)).await
+    }
+
+    /// Mends the history if that is what the provider refused, and otherwise ends the turn.
+    async fn recover(&mut self, error: ModelError) -> Flow {
+        let (text, memo) = match error.kind {
+            ModelErrorKind::ImageRejected if self.history.has_images() => (
+                "The provider refused an image, so the model goes on without the images so far.",
+                Memo::ForgetImages,
+            ),
+            ModelErrorKind::ReasoningRejected if self.history.has_reasoning() => (
+                "The provider refused earlier reasoning, so the model goes on without it.",
+                Memo::ForgetReasoning,
+            ),
+            kind => {
+                tracing::warn!(%error, "the provider failed");
+                return self.end(None, self.turn.clone().fail(kind.code(), error.message)).await;
+            }
+        };
+        self.record(EventKind::Notice { text: text.to_owned() }, memo).await.map(ControlFlow::Continue)
+    }
+
+    async fn record(&mut self, kind: EventKind, memo: Memo) -> Result<(), Error> {
+        let entry = self.turn.entry(kind, Some(memo));
+        self.feed
+            .commit(&*self.bridge.store, vec![entry.clone()], vec![Change::UpdateTurn(self.turn.clone())])
+            .await?;
+        self.history.apply(entry);
+        Ok(())
+    }
+
+    async fn end(&self, answer: Option<Entry>, (finished, change): (Entry, Change)) -> Flow {
+        if let EventKind::TurnFinished(Turn { stop_reason: Some(reason), rounds, .. }) = &finished.kind {
+            tracing::info!(?reason, rounds, "turn finished");
+        }
+        self.feed
+            .commit(&*self.bridge.store, answer.into_iter().chain([finished]).collect(), vec![change])
+            .await?;
+        Ok(ControlFlow::Break(()))
+    }
+}
+
+fn why_no_answer(reason: StopReason) -> &'static str {
+    match reason {
+        StopReason::MaxRounds => {
+            "The limit of rounds was reached before an answer. Send a message to carry on."
+        }
+        StopReason::MaxTokens => {
+            "The model ran out of output tokens before an answer. Ask for less at a time."
+        }
+        StopReason::Loop => "The model kept repeating its calls and gave no answer. Try asking another way.",
+        StopReason::Refusal => "The model declined to answer.",
+        StopReason::EndTurn | StopReason::Cancelled | StopReason::Error => {
+            "The model ended its turn without an answer."
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Writing a [`Commit`], in one transaction.
+
+use gangway_core::conversation::{ConversationId, ConversationKey};
+use gangway_core::event::{Entry, Seq};
+use gangway_core::store::{Change, Commit, StoreError};
+use gangway_core::turn::{TurnId, TurnStatus};
+use gangway_protocol::HOME;
+use gangway_protocol::id::BootId;
+use serde_json::to_string as json;
+use sqlx::{AnyConnection, Row, query};
+
+use crate::queries::{Query, about};
+use crate::{Failure, SqlStore};
+
+type Result<T> = std::result::Result<T, Failure>;
+
+impl SqlStore {
+    pub(crate) async fn apply(&self, commit: Commit) -> Result<Seq> {
+        let Commit { conversation, at, entries, changes } = commit;
+        let at = at.as_millisecond();
+        let mut transaction = self.begin().await?;
+        let mut newest = 0;
+        if let Some(key) = &conversation {
+            if changes.iter().any(|change| matches!(change, Change::OpenConversation)) {
+                open_conversation(key, at).execute(&mut *transaction).await?;
+            }
+            newest = append(&mut transaction, key, at, &entries).await?;
+        }
+        for change in &changes {
+            if let Some(statement) = statement(change, conversation.as_ref(), at, newest)?
+                && statement.execute(&mut *transaction).await?.rows_affected() == 0
+            {
+                return Err(Failure(StoreError::Gone));
+            }
+        }
+        transaction.commit().await?;
+        Ok(newest.unsigned_abs())
+    }
+}
+
+fn open_conversation(key: &ConversationKey, at: i64) -> Query<'static> {
+    let sql = "INSERT INTO conversations (agent, id, last_seq, working_directory, created_at, updated_at) \
+               VALUES ($1, $2, 0, $3, $4, $4) ON CONFLICT (agent, id) DO NOTHING";
+    about(key, sql).bind(HOME).bind(at)
+}
+
+/// Returns the `seq` of the last entry.
+async fn append(
+    connection: &mut AnyConnection,
+    key: &ConversationKey,
+    at: i64,
+    entries: &[Entry],
+) -> Result<i64> {
+    let count = entries.len() as i64;
+    let sql = "UPDATE conversations SET last_seq = last_seq + $3, updated_at = $4 WHERE agent = $1 AND id = $2 \
+               RETURNING last_seq";
+    let newest: i64 = about(key, sql).bind(count).bind(at).fetch_one(&mut *connection).await?.try_get(0)?;
+    for (entry, seq) in entries.iter().zip(newest - count + 1..) {
+        about(key, "INSERT INTO events (agent, conversation, seq, turn, at, body, memo) VALUES ($1, $2, $3, $4, $5, $6, $7)")
+            .bind(seq)
+            .bind(entry.turn.as_ref().map(TurnId::as_str))
+            .bind(at)
+            .bind(json(&entry.kind)?)
+            .bind(entry.memo.as_ref().map(json).transpose()?)
+            .execute(&mut *connection)
+            .await?;
+    }
+    Ok(newest)
+}
+
+/// The statement that makes a change. Each must touch a row, or else what it speaks of is gone.
+fn statement(
+    change: &Change,
+    key: Option<&ConversationKey>,
+    at: i64,
+    newest: i64,
+) -> Result<Option<Query<'static>>> {
+    let key = || key.ok_or(Failure(StoreError::Gone));
+    Ok(Some(match change {
+        Change::OpenConversation => return Ok(None),
+        Change::QueueTurn(turn, input) => about(
+            key()?,
+            "INSERT INTO turns (agent, conversation, id, seq, body, input) VALUES ($1, $2, $3, $4, $5, $6)",
+        )
+        .bind(turn.id.as_str())
+        .bind(newest)
+        .bind(json(turn)?)
+        .bind(json(input)?),
+        Change::UpdateTurn(turn) => query(match turn.status {
+            TurnStatus::Finished => {
+                "UPDATE turns SET body = $2, input = NULL WHERE id = $1 AND input IS NOT NULL"
+            }
+            TurnStatus::Queued | TurnStatus::Running => {
+                "UPDATE turns SET body = $2 WHERE id = $1 AND input IS NOT NULL"
+            }
+        })
+        .bind(turn.id.as_str())
+        .bind(json(turn)?),
+        Change::CancelTurn(id) => {
+            query("UPDATE turns SET cancelled_at = $2 WHERE id = $1").bind(id.as_str()).bind(at)
+        }
+        Change::StartCall(call) => query(
+            "INSERT INTO calls (id, agent, conversation, turn, tool, arguments, boot, started_at) \
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
+        )
+        .bind(call.id.as_str())
+        .bind(call.agent.as_str())
+        .bind(call.conversation.as_ref().map(ConversationId::as_str))
+        .bind(call.turn.as_ref().map(TurnId::as_str))
+        .bind(&call.tool)
+        .bind(json(&call.arguments)?)
+        .bind(call.boot.as_ref().map(BootId::as_str))
+        .bind(at),
+        Change::FinishCall { id, is_error } => {
+            query("UPDATE calls SET finished_at = $2, is_error = $3 WHERE id = $1 AND finished_at IS NULL")
+                .bind(id.as_str())
+                .bind(at)
+                .bind(i64::from(*is_error))
+        }
+        Change::SetWorkingDirectory(path) => {
+            about(key()?, "UPDATE conversations SET working_directory = $3 WHERE agent = $1 AND id = $2")
+                .bind(path)
+        }
+    }))
+}

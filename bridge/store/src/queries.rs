@@ -1,0 +1,143 @@
+//! The [`Store`] trait's reads, and its writes of one statement.
+
+use async_trait::async_trait;
+use gangway_core::agent::AgentId;
+use gangway_core::conversation::{Conversation, ConversationId, ConversationKey};
+use gangway_core::event::{Entry, Event, Seq};
+use gangway_core::settings::Overrides;
+use gangway_core::store::{AgentRecord, CallRecord, Commit, Page, Store, StoreError, TurnOrder};
+use gangway_core::turn::{Turn, TurnId};
+use sqlx::any::{AnyArguments, AnyRow};
+use sqlx::{Any, query};
+
+use crate::{Failure, SqlStore, rows};
+
+type Result<T> = std::result::Result<T, StoreError>;
+
+pub type Query<'a> = sqlx::query::Query<'a, Any, AnyArguments>;
+
+/// A statement whose first two parameters name a conversation.
+pub fn about(key: &ConversationKey, sql: &'static str) -> Query<'static> {
+    query(sql).bind(key.agent.as_str()).bind(key.conversation.as_str())
+}
+
+#[async_trait]
+impl Store for SqlStore {
+    async fn agent(&self, id: &AgentId) -> Result<Option<AgentRecord>> {
+        self.one(query("SELECT * FROM agents WHERE id = $1").bind(id.as_str()), rows::agent).await
+    }
+
+    async fn agents(&self, page: &Page<AgentId>) -> Result<Vec<AgentRecord>> {
+        let agents = query("SELECT * FROM agents WHERE id > $1 ORDER BY id LIMIT $2")
+            .bind(page.after.as_ref().map_or("", AgentId::as_str))
+            .bind(i64::from(page.limit));
+        self.all(agents, rows::agent).await
+    }
+
+    async fn add_agent(&self, agent: AgentRecord) -> Result<AgentRecord> {
+        let insert = query(
+            "INSERT INTO agents (id, sandbox, overrides, created_at) VALUES ($1, $2, $3, $4) ON CONFLICT (id) DO NOTHING",
+        )
+        .bind(agent.id.as_str())
+        .bind(agent.sandbox.as_str())
+        .bind(serde_json::to_string(&agent.overrides).map_err(Failure::from)?)
+        .bind(agent.created_at.as_millisecond());
+        self.write(insert).await?;
+        self.agent(&agent.id).await?.ok_or(StoreError::Gone)
+    }
+
+    async fn set_overrides(&self, id: &AgentId, overrides: &Overrides) -> Result<()> {
+        let overrides = serde_json::to_string(overrides).map_err(Failure::from)?;
+        Ok(self
+            .write(query("UPDATE agents SET overrides = $2 WHERE id = $1").bind(id.as_str()).bind(overrides))
+            .await?)
+    }
+
+    async fn delete_agent(&self, id: &AgentId) -> Result<()> {
+        Ok(self.write(query("DELETE FROM agents WHERE id = $1").bind(id.as_str())).await?)
+    }
+
+    async fn conversation(&self, key: &ConversationKey) -> Result<Option<Conversation>> {
+        self.one(about(key, "SELECT * FROM conversations WHERE agent = $1 AND id = $2"), rows::conversation)
+            .await
+    }
+
+    async fn conversations(&self, agent: &AgentId, page: &Page<ConversationId>) -> Result<Vec<Conversation>> {
+        let conversations =
+            query("SELECT * FROM conversations WHERE agent = $1 AND id > $2 ORDER BY id LIMIT $3")
+                .bind(agent.as_str())
+                .bind(page.after.as_ref().map_or("", ConversationId::as_str))
+                .bind(i64::from(page.limit));
+        self.all(conversations, rows::conversation).await
+    }
+
+    async fn delete_conversation(&self, key: &ConversationKey) -> Result<()> {
+        Ok(self.write(about(key, "DELETE FROM conversations WHERE agent = $1 AND id = $2")).await?)
+    }
+
+    async fn events(&self, key: &ConversationKey, page: &Page<Seq>) -> Result<Vec<Event>> {
+        let sql = "SELECT seq, turn, at, body FROM events WHERE agent = $1 AND conversation = $2 AND seq > $3 \
+                   ORDER BY seq LIMIT $4";
+        self.all(paged(about(key, sql), page), rows::event).await
+    }
+
+    async fn entries(&self, key: &ConversationKey, page: &Page<Seq>) -> Result<Vec<(Seq, Entry)>> {
+        let sql = "SELECT seq, turn, body, memo FROM events WHERE agent = $1 AND conversation = $2 AND seq > $3 \
+                   AND turn IS NOT NULL ORDER BY seq LIMIT $4";
+        self.all(paged(about(key, sql), page), rows::entry).await
+    }
+
+    async fn turn(&self, key: &ConversationKey, id: &TurnId) -> Result<Option<Turn>> {
+        let turn = about(key, "SELECT body FROM turns WHERE agent = $1 AND conversation = $2 AND id = $3");
+        self.one(turn.bind(id.as_str()), rows::turn).await
+    }
+
+    async fn unfinished_turns(&self, key: &ConversationKey) -> Result<Vec<Turn>> {
+        let sql = "SELECT body FROM turns WHERE agent = $1 AND conversation = $2 AND input IS NOT NULL ORDER BY seq";
+        self.all(about(key, sql), rows::turn).await
+    }
+
+    async fn turn_order(&self, id: &TurnId) -> Result<Option<TurnOrder>> {
+        let order = query("SELECT input, cancelled_at FROM turns WHERE id = $1 AND input IS NOT NULL");
+        self.one(order.bind(id.as_str()), rows::turn_order).await
+    }
+
+    async fn conversations_with_unfinished_turns(&self) -> Result<Vec<ConversationKey>> {
+        self.all(
+            query("SELECT DISTINCT agent, conversation FROM turns WHERE input IS NOT NULL"),
+            rows::conversation_key,
+        )
+        .await
+    }
+
+    async fn unfinished_direct_calls(&self) -> Result<Vec<CallRecord>> {
+        self.all(query("SELECT * FROM calls WHERE finished_at IS NULL AND turn IS NULL"), rows::call).await
+    }
+
+    async fn commit(&self, commit: Commit) -> Result<Seq> {
+        Ok(self.apply(commit).await?)
+    }
+}
+
+type Read<T> = fn(&AnyRow) -> std::result::Result<T, Failure>;
+
+impl SqlStore {
+    async fn all<T>(&self, query: Query<'_>, read: Read<T>) -> Result<Vec<T>> {
+        let found = query.fetch_all(&self.readers).await.map_err(Failure::from)?;
+        found.iter().map(|row| Ok(read(row)?)).collect()
+    }
+
+    async fn one<T>(&self, query: Query<'_>, read: Read<T>) -> Result<Option<T>> {
+        Ok(self.all(query, read).await?.pop())
+    }
+
+    async fn write(&self, query: Query<'_>) -> std::result::Result<(), Failure> {
+        let mut transaction = self.begin().await?;
+        query.execute(&mut *transaction).await?;
+        Ok(transaction.commit().await?)
+    }
+}
+
+fn paged<'a>(query: Query<'a>, page: &Page<Seq>) -> Query<'a> {
+    query.bind(i64::try_from(page.after.unwrap_or(0)).unwrap_or(i64::MAX)).bind(i64::from(page.limit))
+}
