@@ -1,0 +1,125 @@
+//! The Docker back end.
+
+mod container;
+mod exec;
+pub mod image;
+mod purge;
+mod runner;
+mod shape;
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use bollard::Docker;
+use bollard::errors::Error as ApiError;
+use gangway_core::sandbox::SandboxError;
+
+pub use self::container::Containers;
+pub use self::purge::Purged;
+pub use self::runner::RunnerBinary;
+pub(crate) use self::shape::Shape;
+
+/// Marks every container and volume with the install that made it. The bridge touches no others.
+const INSTALL_LABEL: &str = "gangway.install";
+
+const SANDBOX_LABEL: &str = "gangway.sandbox";
+
+const DEFAULT_HOST: &str = "unix:///var/run/docker.sock";
+
+const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+
+/// A Docker engine that has answered.
+#[derive(Clone)]
+pub struct Engine {
+    docker: Docker,
+    pub host: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum DockerError {
+    #[error(
+        "cannot reach Docker at {host} ({cause}). Start it (`sudo systemctl start docker`), let this user use it \
+         (`sudo usermod -aG docker $USER`, then log in again), or set DOCKER_HOST"
+    )]
+    Unreachable { host: String, cause: String },
+    #[error("Docker could not {action}: {cause}")]
+    Failed { action: &'static str, cause: String },
+    #[error("{0}")]
+    Other(String),
+}
+
+impl From<DockerError> for SandboxError {
+    fn from(error: DockerError) -> Self {
+        Self::Unavailable(error.to_string())
+    }
+}
+
+impl Engine {
+    /// Connects to `host`, which is written as in `DOCKER_HOST`, and agrees on a version of the API.
+    pub async fn connect(host: Option<&str>) -> Result<Self, DockerError> {
+        let host = host.unwrap_or(DEFAULT_HOST).to_owned();
+        let negotiating = async { Docker::connect_with_host(&host)?.negotiate_version().await };
+        match tokio::time::timeout(CONNECT_PATIENCE, negotiating).await {
+            Ok(Ok(docker)) => Ok(Self { docker, host }),
+            Ok(Err(error)) => Err(DockerError::Unreachable { host, cause: root_cause(&error) }),
+            Err(_) => Err(DockerError::Unreachable { host, cause: "it does not answer".to_owned() }),
+        }
+    }
+
+    /// The engine's release, such as `28.2.2`.
+    pub async fn release(&self) -> Result<String, DockerError> {
+        let version = self.docker.version().await.map_err(self.failed_to("tell its version"))?;
+        Ok(version.version.unwrap_or_default())
+    }
+
+    /// The settings whose limits this engine cannot enforce.
+    pub async fn unenforced_limits(&self) -> Result<Vec<&'static str>, DockerError> {
+        let info = self.docker.info().await.map_err(self.failed_to("describe itself"))?;
+        let limits =
+            [("memory_mb", info.memory_limit), ("cpus", info.cpu_cfs_quota), ("pids", info.pids_limit)];
+        Ok(limits
+            .into_iter()
+            .filter(|(_, is_enforced)| *is_enforced == Some(false))
+            .map(|(name, _)| name)
+            .collect())
+    }
+
+    fn failed_to(&self, action: &'static str) -> impl Fn(ApiError) -> DockerError {
+        move |error| match error {
+            ApiError::DockerResponseServerError { message, .. }
+            | ApiError::DockerStreamError { error: message } => {
+                DockerError::Failed { action, cause: message }
+            }
+            ApiError::HyperLegacyError { .. } | ApiError::SocketNotFoundError(_) => {
+                DockerError::Unreachable { host: self.host.clone(), cause: root_cause(&error) }
+            }
+            other => DockerError::Failed { action, cause: root_cause(&other) },
+        }
+    }
+}
+
+/// Turns "no such thing" into `None`.
+fn found<T>(outcome: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+    match outcome {
+        Err(ApiError::DockerResponseServerError { status_code: 404, .. }) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+fn install_labels(install: &str) -> HashMap<String, String> {
+    HashMap::from([(INSTALL_LABEL.to_owned(), install.to_owned())])
+}
+
+/// A tar archive of one file, which is how the engine takes files.
+fn archive(name: &str, mode: u32, content: &[u8]) -> Result<bytes::Bytes, DockerError> {
+    let mut header = tar::Header::new_gnu();
+    header.set_size(content.len() as u64);
+    header.set_mode(mode);
+    let mut archive = tar::Builder::new(Vec::with_capacity(content.len() + 2_048));
+    let packed = archive.append_data(&mut header, name, content).and_then(|()| archive.into_inner());
+    packed.map(Into::into).map_err(|error| DockerError::Other(format!("cannot pack {name}: {error}")))
+}
+
+fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}

@@ -1,0 +1,206 @@
+//! The bridge's end of one link. Nothing that the runner sends is trusted, so every read has a size and a deadline.
+
+use std::io;
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt};
+use gangway_core::sandbox::{ByteStream, Delivery, SandboxError};
+use gangway_protocol::channel::Channel;
+use gangway_protocol::frames::{
+    Call, CallControl, CallUpdate, Epoch, FileError, FileErrorKind, FileInfo, FileReply, Greeting,
+    HEARTBEAT_INTERVAL, HEARTBEAT_PATIENCE, Hello, Intent, MAX_FILE_BYTES, Output, Request, VERSION,
+};
+use gangway_protocol::id::BootId;
+use gangway_protocol::link::{self, Link, OpenChannel, Side, Transport};
+use gangway_protocol::text;
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use crate::docker::DockerError;
+
+/// Room for a result's text, details and images at their limits.
+const MAX_RESULT_FRAME_BYTES: usize = 16_000_000;
+
+const GREETING_PATIENCE: Duration = Duration::from_secs(20);
+
+/// How long a file transfer may stand still.
+const TRANSFER_PATIENCE: Duration = Duration::from_secs(120);
+
+#[derive(Clone)]
+pub struct Session {
+    pub boot: BootId,
+    link: Link,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SessionError {
+    #[error(
+        "its runner speaks version {0} of the link, not {VERSION}: install gangway and gangway-runner together"
+    )]
+    OtherVersion(u32),
+    #[error("a newer bridge has taken it over")]
+    NewerOwner,
+    #[error(transparent)]
+    Link(#[from] io::Error),
+    #[error(transparent)]
+    Docker(#[from] DockerError),
+}
+
+impl Session {
+    /// Greets a runner. The only thing that it can then ask for is egress.
+    pub async fn open<F: Future<Output = ()> + Send + 'static>(
+        mut transport: impl Transport,
+        epoch: Epoch,
+        serve_egress: impl Fn(Channel) -> F + Send + 'static,
+    ) -> Result<Self, SessionError> {
+        let hello = Hello { version: VERSION, epoch };
+        match timeout(GREETING_PATIENCE, link::greet(&mut transport, &hello))
+            .await
+            .map_err(io::Error::from)??
+        {
+            Greeting::Welcome { boot } => Ok(Self {
+                boot,
+                link: Link::start(transport, Side::Bridge, CancellationToken::new(), serve_egress),
+            }),
+            Greeting::OtherVersion { version } => Err(SessionError::OtherVersion(version)),
+            Greeting::NewerOwner { .. } => Err(SessionError::NewerOwner),
+        }
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.link.is_closed()
+    }
+
+    pub fn close(&self) {
+        self.link.close();
+    }
+
+    /// Sends heartbeats until the link closes, and closes it if one goes unanswered.
+    pub async fn keep_alive(&self) {
+        let beating = async {
+            let mut channel = self.request(&Request::Heartbeat).await?;
+            for beat in 0_u64.. {
+                let exchange = async {
+                    channel.sender.send(&beat).await?;
+                    channel.receiver.receive::<u64>().await
+                };
+                timeout(HEARTBEAT_PATIENCE, exchange).await??;
+                tokio::time::sleep(HEARTBEAT_INTERVAL).await;
+            }
+            io::Result::Ok(())
+        };
+        tokio::select! {
+            _ = beating => self.close(),
+            () = self.link.closed() => {}
+        }
+    }
+
+    pub async fn call(
+        &self,
+        call: &Call,
+        cancel: &CancellationToken,
+        on_output: &(dyn Fn(Output) + Send + Sync),
+    ) -> io::Result<Delivery> {
+        let mut is_cancel_sent = cancel.is_cancelled();
+        let intent = if is_cancel_sent { Intent::Cancel } else { call.intent };
+        let mut channel = self.request(&Request::Call(Call { intent, ..call.clone() })).await?;
+        let finished = loop {
+            tokio::select! {
+                update = channel.receiver.receive_up_to(MAX_RESULT_FRAME_BYTES) => match update? {
+                    CallUpdate::Output(output) => on_output(output),
+                    CallUpdate::Finished(finished) => break finished,
+                },
+                () = cancel.cancelled(), if !is_cancel_sent => {
+                    channel.sender.send(&CallControl::Cancel).await?;
+                    is_cancel_sent = true;
+                }
+            }
+        };
+        let (stored, is_stored) = oneshot::channel();
+        tokio::spawn(async move {
+            if is_stored.await.is_ok() {
+                // If this does not arrive, the runner lets go of the result in time.
+                let _ = timeout(HEARTBEAT_PATIENCE, channel.sender.send(&CallControl::Acknowledge)).await;
+            }
+        });
+        Ok(Delivery { finished, stored })
+    }
+
+    pub async fn upload(&self, path: &str, mut bytes: ByteStream) -> Result<FileInfo, SandboxError> {
+        let mut channel = transfer(self.request(&Request::Upload { path: path.to_owned() })).await?;
+        let Channel { sender, receiver } = &mut *channel;
+        let sending = async {
+            let mut total = 0;
+            loop {
+                let next = timeout(TRANSFER_PATIENCE, bytes.try_next())
+                    .await
+                    .unwrap_or_else(|late| Err(late.into()));
+                let next = next.map_err(SandboxError::BrokenUpload)?;
+                total += next.as_ref().map_or(0, |chunk| chunk.len() as u64);
+                let sent = match &next {
+                    Some(_) if total > MAX_FILE_BYTES => return Err(too_large()),
+                    Some(chunk) => transfer(sender.send_bytes(chunk)).await,
+                    None => transfer(sender.end_bytes()).await,
+                };
+                // A runner that refuses the file stops reading, and its reply says why.
+                if sent.is_err() || next.is_none() {
+                    tokio::time::sleep(TRANSFER_PATIENCE).await;
+                    return Err(SandboxError::Unresponsive);
+                }
+            }
+        };
+        tokio::select! {
+            reply = receiver.receive::<FileReply>() => Ok(reply.map_err(broken)??),
+            failure = sending => failure,
+        }
+    }
+
+    pub async fn download(&self, path: &str) -> Result<(FileInfo, ByteStream), SandboxError> {
+        let (file, channel) = self.ask_about_file(Request::Download { path: path.to_owned() }).await?;
+        if file.size > MAX_FILE_BYTES {
+            return Err(too_large());
+        }
+        let bytes = futures::stream::try_unfold((channel, file.size), |(mut channel, left)| async move {
+            match timeout(TRANSFER_PATIENCE, channel.receiver.receive_bytes()).await?? {
+                None if left == 0 => Ok(None),
+                Some(chunk) if chunk.len() as u64 <= left => {
+                    let left = left - chunk.len() as u64;
+                    Ok(Some((chunk, (channel, left))))
+                }
+                _ => Err(io::Error::other("the file changed size while it was read")),
+            }
+        });
+        Ok((file, bytes.boxed()))
+    }
+
+    pub async fn inspect(&self, path: &str) -> Result<FileInfo, SandboxError> {
+        Ok(self.ask_about_file(Request::Inspect { path: path.to_owned() }).await?.0)
+    }
+
+    async fn ask_about_file(&self, request: Request) -> Result<(FileInfo, OpenChannel), SandboxError> {
+        let mut channel = transfer(self.request(&request)).await?;
+        let reply: FileReply = transfer(channel.receiver.receive_up_to(MAX_RESULT_FRAME_BYTES)).await?;
+        Ok((reply?, channel))
+    }
+
+    async fn request(&self, request: &Request) -> io::Result<OpenChannel> {
+        let mut channel = self.link.open().await?;
+        channel.sender.send(request).await?;
+        Ok(channel)
+    }
+}
+
+/// One step of a file transfer.
+async fn transfer<T>(step: impl Future<Output = io::Result<T>>) -> Result<T, SandboxError> {
+    timeout(TRANSFER_PATIENCE, step).await.map_err(|_| SandboxError::Unresponsive)?.map_err(broken)
+}
+
+fn broken(error: io::Error) -> SandboxError {
+    SandboxError::Unavailable(format!("the transfer broke off, so try it again: {error}"))
+}
+
+fn too_large() -> SandboxError {
+    let message = format!("a file can be at most {}: split it", text::size(MAX_FILE_BYTES));
+    FileError { kind: FileErrorKind::TooLarge, message }.into()
+}
