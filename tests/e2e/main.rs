@@ -10,3 +10,5 @@ mod files;
 mod http_request;
 
 mod providers;
+
+mod terminal;

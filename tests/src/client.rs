@@ -16,6 +16,7 @@ pub struct Client {
 
 impl Client {
     pub fn new(url: &str, key: &str) -> Self {
+        #[expect(deprecated, reason = "the other provider needs a long C build")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let http = reqwest::Client::builder().no_proxy().read_timeout(2 * PATIENCE).build().unwrap();
         Self { url: url.to_owned(), http, key: key.to_owned() }

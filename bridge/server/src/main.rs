@@ -1,1 +1,55 @@
-fn main() {}
+//! `gangway`: the bridge, and its command line.
+
+mod api;
+mod commands;
+mod config;
+mod data_folder;
+mod logging;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::config::Config;
+
+/// Gives each user's AI agent a Linux computer of its own.
+#[derive(Parser)]
+#[command(version)]
+struct CommandLine {
+    /// The configuration file [default: gangway.toml, if there is one]
+    #[arg(long, global = true, env = "GANGWAY_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the bridge
+    Serve,
+    /// Build the sandbox image, if it is missing
+    BuildImage,
+    /// Remove this install's containers, volumes and data
+    Purge(commands::purge::Options),
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    // This only fails if a provider is installed already.
+    #[expect(deprecated, reason = "the other provider needs a long C build")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    run(CommandLine::parse()).await.unwrap_or_else(|error| {
+        eprintln!("gangway: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+async fn run(command_line: CommandLine) -> anyhow::Result<ExitCode> {
+    let config = Config::load(command_line.config.as_deref())?;
+    match command_line.command {
+        Command::Serve => commands::serve::run(config).await,
+        Command::BuildImage => commands::build_image::run(config).await,
+        Command::Purge(options) => commands::purge::run(config, options).await,
+    }
+}

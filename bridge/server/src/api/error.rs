@@ -1,0 +1,100 @@
+//! Errors, as clients get them.
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use gangway_core::Error;
+use gangway_core::sandbox::SandboxError;
+use gangway_core::store::StoreError;
+use gangway_protocol::frames::FileErrorKind;
+use gangway_protocol::text;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+/// A message may quote what the client sent, which can be of any size.
+const MAX_MESSAGE_BYTES: usize = 2_000;
+
+#[derive(Debug)]
+pub struct ApiError {
+    status: StatusCode,
+    problem: Problem,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct ErrorBody {
+    error: Problem,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+struct Problem {
+    /// For programs. It does not change.
+    code: &'static str,
+    /// For people: the cause and the remedy.
+    message: String,
+}
+
+impl ApiError {
+    pub fn new(status: StatusCode, code: &'static str, message: impl ToString) -> Self {
+        Self {
+            status,
+            problem: Problem { code, message: text::preview(&message.to_string(), MAX_MESSAGE_BYTES) },
+        }
+    }
+
+    pub fn bad_request(message: impl ToString) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "bad_request", message)
+    }
+}
+
+impl From<Error> for ApiError {
+    fn from(error: Error) -> Self {
+        let (status, code) = match &error {
+            Error::NoSuchAgent(_) => (StatusCode::NOT_FOUND, "no_such_agent"),
+            Error::NoSuchConversation(_) => (StatusCode::NOT_FOUND, "no_such_conversation"),
+            Error::NoSuchTurn(_) => (StatusCode::NOT_FOUND, "no_such_turn"),
+            Error::NoSuchTool(_) => (StatusCode::NOT_FOUND, "no_such_tool"),
+            Error::BadMessage(_) => (StatusCode::BAD_REQUEST, "bad_request"),
+            Error::ModelNotAllowed(_) => (StatusCode::FORBIDDEN, "model_not_allowed"),
+            Error::QueueFull(_) => (StatusCode::TOO_MANY_REQUESTS, "queue_full"),
+            Error::Model(error) => (StatusCode::BAD_REQUEST, error.kind.code()),
+            Error::Sandbox(SandboxError::File(error)) => match error.kind {
+                FileErrorKind::NotFound => (StatusCode::NOT_FOUND, "no_such_file"),
+                FileErrorKind::NotAFile => (StatusCode::BAD_REQUEST, "not_a_file"),
+                FileErrorKind::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
+                FileErrorKind::NoSpace => (StatusCode::INSUFFICIENT_STORAGE, "disk_full"),
+                FileErrorKind::Other => (StatusCode::BAD_REQUEST, "file_error"),
+            },
+            Error::Sandbox(SandboxError::BrokenUpload(_)) => (StatusCode::BAD_REQUEST, "bad_request"),
+            Error::Sandbox(_) => (StatusCode::SERVICE_UNAVAILABLE, "sandbox_unavailable"),
+            Error::Store(StoreError::Gone) => (StatusCode::CONFLICT, "deleted"),
+            Error::Store(StoreError::Full) => (StatusCode::INSUFFICIENT_STORAGE, "disk_full"),
+            Error::Store(StoreError::Superseded | StoreError::Unavailable(_)) => {
+                (StatusCode::SERVICE_UNAVAILABLE, "store_unavailable")
+            }
+            Error::Store(StoreError::Unreadable(_)) | Error::Crashed(_) => {
+                (StatusCode::INTERNAL_SERVER_ERROR, "internal")
+            }
+        };
+        Self::new(status, code, error)
+    }
+}
+
+impl From<SandboxError> for ApiError {
+    fn from(error: SandboxError) -> Self {
+        Error::from(error).into()
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        if self.status.is_server_error() {
+            tracing::error!(code = self.problem.code, error = self.problem.message, "a request failed");
+        }
+        (self.status, Json(ErrorBody { error: self.problem })).into_response()
+    }
+}
+
+/// The document gives every operation the same error response.
+impl aide::OperationOutput for ApiError {
+    type Inner = ErrorBody;
+}

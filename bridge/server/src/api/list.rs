@@ -1,0 +1,49 @@
+//! Lists, a page at a time.
+
+use gangway_core::settings::Within;
+use gangway_core::store::Page;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+const DEFAULT_LIMIT: u32 = 100;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PageQuery<Key> {
+    /// The `next` of the page before.
+    pub after: Option<Key>,
+    /// 100 unless given.
+    limit: Option<Within<1, 1_000>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "ListOf{T}")]
+pub struct List<T, Key = String> {
+    pub data: Vec<T>,
+    /// What to pass as `after` for the next page, or null on the last.
+    pub next: Option<Key>,
+}
+
+impl<Key: Clone> PageQuery<Key> {
+    pub fn limit(&self) -> u32 {
+        self.limit.map_or(DEFAULT_LIMIT, Within::get)
+    }
+
+    /// Asks for one item too many, which tells whether there is a next page.
+    pub fn page(&self) -> Page<Key> {
+        Page { after: self.after.clone(), limit: self.limit() + 1 }
+    }
+
+    /// Makes the reply from what [`Self::page`] found.
+    pub fn list<T>(&self, mut data: Vec<T>, key: impl Fn(&T) -> Key) -> List<T, Key> {
+        let has_more = data.len() > self.limit() as usize;
+        data.truncate(self.limit() as usize);
+        List { next: data.last().filter(|_| has_more).map(key), data }
+    }
+}
+
+impl<T> List<T> {
+    pub fn whole(data: Vec<T>) -> Self {
+        Self { data, next: None }
+    }
+}

@@ -1,0 +1,104 @@
+//! `gangway serve`: puts the bridge together and runs it.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use axum::serve::ListenerExt;
+use futures::FutureExt;
+use gangway_core::Bridge;
+use gangway_core::model::{ModelName, Models};
+use gangway_providers::Providers;
+use gangway_sandbox::Fleet;
+use gangway_sandbox::docker::Containers;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::build_image;
+use crate::config::Config;
+use crate::{api, logging};
+
+/// How long requests get to finish at a stop. Turns need none: the next bridge takes them up.
+const STOP_GRACE: Duration = Duration::from_secs(1);
+
+pub async fn run(config: Config) -> anyhow::Result<ExitCode> {
+    // All that can fail quickly comes before the image, which can take minutes.
+    logging::start(config.environment.get("GANGWAY_LOG"))?;
+    let (providers, egress) = (Arc::new(config.providers()?), config.egress()?);
+    let configured_key = config.environment.secret("GANGWAY_API_KEY")?;
+    let engine = config.engine().await?;
+    let runner = config.runner()?;
+    let folder = config.data_folder.take()?;
+    let listener = TcpListener::bind(&config.listen).await.with_context(|| {
+        format!("cannot listen on {}; choose a free host:port with GANGWAY_LISTEN", config.listen)
+    })?;
+    let store = Arc::new(folder.open_store().await?);
+    let (keys, key_place) = folder.admin_keys(configured_key)?;
+    match &config.defaults.settings.image {
+        Some(image) => engine.ensure_image(image.as_str()).await?,
+        None => build_image::ensure_built(&engine).await?,
+    }
+
+    let url = url(listener.local_addr()?);
+    let welcome = welcome(&url, &key_place, &providers, config.defaults.settings.model.as_ref());
+    let fleet = Fleet::new(Containers::new(engine.clone(), store.install(), runner), egress, store.epoch());
+    let bridge = Bridge::new(store, providers, Arc::new(fleet), config.defaults);
+    bridge.resume().await?;
+
+    let stop = stop_requested()?.shared();
+    // Without this, small writes such as streamed text wait for acknowledgements. It only fails on a dead socket.
+    let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
+    let serving =
+        axum::serve(listener, api::router(bridge, engine, &keys)).with_graceful_shutdown(stop.clone());
+    println!("{welcome}");
+    folder.announce(&url)?;
+    tokio::select! {
+        served = serving => served?,
+        () = stop.then(|()| tokio::time::sleep(STOP_GRACE)) => {}
+    }
+    tracing::info!("stopped; sandboxes keep running, and the next start takes up unfinished turns");
+    // Returning would drop the lock before the turns that still write to the store.
+    std::process::exit(0)
+}
+
+fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+/// Where this host reaches the listener.
+fn url(mut address: SocketAddr) -> String {
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    format!("http://{address}")
+}
+
+fn welcome(url: &str, key_place: &str, providers: &Providers, model: Option<&ModelName>) -> String {
+    let ready = Some(providers.ready().join(", ")).filter(|ready| !ready.is_empty());
+    let (model, next) = match providers.resolve(model) {
+        Ok(model) => (model.to_string(), r#"chat "What is installed on your computer?""#),
+        Err(error) => (format!("none: {error}"), "exec --agent me -- uname -a"),
+    };
+    format!(
+        "Gangway is listening on {url}\n  Admin key: in {key_place}\n  Providers: {}\n  Model:     {model}\n\
+         In another terminal, try:\n  {} {next}",
+        ready.as_deref().unwrap_or("none"),
+        own_command(),
+    )
+}
+
+/// What to type to run this program.
+fn own_command() -> String {
+    let Ok(this) = std::env::current_exe() else { return "gangway".to_owned() };
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let on_path = std::env::split_paths(&path).find_map(|folder| folder.join("gangway").canonicalize().ok());
+    if on_path.as_ref() == Some(&this) { "gangway".to_owned() } else { this.display().to_string() }
+}

@@ -1,0 +1,95 @@
+//! Configuration: the environment wins over `.env`, and that over `gangway.toml`.
+
+mod environment;
+mod file;
+pub mod saved_text;
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow};
+use gangway_core::Defaults;
+use gangway_core::model::ModelName;
+use gangway_core::settings::Settings;
+use gangway_providers::{ModelConfig, ProviderConfig, Providers};
+use gangway_sandbox::docker::{Engine, RunnerBinary};
+use gangway_sandbox::egress::{Egress, EgressConfig};
+
+pub use self::environment::Environment;
+use self::file::ConfigFile;
+use crate::data_folder::DataFolder;
+
+const DEFAULT_FILE: &str = "gangway.toml";
+
+pub const DEFAULT_LISTEN: &str = "127.0.0.1:7420";
+
+pub struct Config {
+    pub listen: String,
+    pub data_folder: DataFolder,
+    pub defaults: Defaults,
+    pub environment: Environment,
+    providers: BTreeMap<String, ProviderConfig>,
+    models: HashMap<ModelName, ModelConfig>,
+    egress: EgressConfig,
+}
+
+impl Config {
+    pub fn load(given: Option<&Path>) -> anyhow::Result<Self> {
+        let environment = Environment::load()?;
+        let path = given.unwrap_or(Path::new(DEFAULT_FILE));
+        let text =
+            if given.is_some() { saved_text::read(path).map(Some) } else { saved_text::read_optional(path) };
+        let text = text.with_context(|| format!("cannot read {}", path.display()))?.unwrap_or_default();
+        let file = ConfigFile::parse(&text).map_err(|problem| anyhow!("{} {problem}", path.display()))?;
+        let beside = |name: &Path| path.with_file_name("").join(name);
+
+        let mut settings = Settings::default().with(&file.agent);
+        if let Some(model) = environment.get("GANGWAY_MODEL") {
+            settings.model = Some(model.try_into().context("GANGWAY_MODEL")?);
+        }
+        if settings.tools_md.as_str().is_empty() {
+            let text =
+                saved_text::read_optional(&beside(Path::new("TOOLS.md"))).context("cannot read TOOLS.md")?;
+            settings.tools_md = text.unwrap_or_default().try_into().context("TOOLS.md")?;
+        }
+        let data_folder = (environment.get("GANGWAY_DATA_DIR").map(PathBuf::from))
+            .or_else(|| {
+                file.data_dir.as_deref().map(|folder| in_home(folder).unwrap_or_else(|| beside(folder)))
+            })
+            .or_else(|| Some(dirs::data_dir()?.join("gangway")))
+            .context("this user has no home folder: choose a folder for data with GANGWAY_DATA_DIR")?;
+        Ok(Self {
+            listen: environment
+                .get("GANGWAY_LISTEN")
+                .or(file.listen)
+                .unwrap_or_else(|| DEFAULT_LISTEN.to_owned()),
+            data_folder: DataFolder(std::path::absolute(data_folder).context("cannot find the data folder")?),
+            defaults: Defaults { settings, auto_create: file.auto_create.unwrap_or(true) },
+            environment,
+            providers: file.providers,
+            models: file.models,
+            egress: file.egress,
+        })
+    }
+
+    pub fn providers(&self) -> anyhow::Result<Providers> {
+        Ok(self.environment.lend(|variable| Providers::new(&self.providers, &self.models, variable))??)
+    }
+
+    pub fn egress(&self) -> anyhow::Result<Egress> {
+        Ok(self.environment.lend(|variable| Egress::new(self.egress.clone(), variable))??)
+    }
+
+    pub fn runner(&self) -> anyhow::Result<RunnerBinary> {
+        Ok(RunnerBinary::find(self.environment.get("GANGWAY_RUNNER").map(PathBuf::from))?)
+    }
+
+    pub async fn engine(&self) -> anyhow::Result<Engine> {
+        Ok(Engine::connect(self.environment.get("DOCKER_HOST").as_deref()).await?)
+    }
+}
+
+/// Expands a leading `~`, which no shell has seen.
+fn in_home(path: &Path) -> Option<PathBuf> {
+    Some(dirs::home_dir()?.join(path.strip_prefix("~").ok()?))
+}
