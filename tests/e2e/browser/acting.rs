@@ -40,17 +40,22 @@ async fn every_kind_of_action_reaches_the_page_s_own_state() {
     assert_has!(carry_on(actions, "#out").await, "B/l/");
     assert_eq!(carry_on(json!([fill("#name", "")]), "#send:disabled").await, "Send");
 
-    let actions = json!([{"type": "hover", "selector": "#menu"}, click("#menu a"), {"type": "wait", "ms": 10}]);
+    let actions =
+        json!([{"type": "hover", "selector": "#menu"}, click("#menu a"), {"type": "wait", "ms": 10}]);
     assert_eq!(carry_on(actions, "#out").await, "trusted: true");
     let actions = json!([{"type": "scroll", "value": "bottom"}, {"type": "wait", "text": "End reached"}]);
     assert_eq!(carry_on(actions, "#end").await, "End reached");
-    assert_has!(web.act("/", json!([{"type": "scroll", "selector": "#end"}])).await["content"], "End reached");
+    assert_has!(
+        web.act("/", json!([{"type": "scroll", "selector": "#end"}])).await["content"],
+        "End reached"
+    );
     assert_has!(web.act("/", json!([fill("#short", "abcdef")])).await["content"], "the field holds \"abc\"");
 }
 
 #[tokio::test]
 async fn a_step_that_cannot_be_done_is_named_with_its_reason() {
-    let covered = "<a href=/ id=link>Go</a><div id=banner style='position:fixed;inset:0'>We use cookies</div>";
+    let covered =
+        "<a href=/ id=link>Go</a><div id=banner style='position:fixed;inset:0'>We use cookies</div>";
     let web = Web::serve(form().route("/covered", page(covered))).await;
     assert_has!(web.error("web_click_extract", json!({"actions": [click("a")]})).await, "Give a `url`");
 
@@ -84,15 +89,17 @@ async fn a_step_that_cannot_be_done_is_named_with_its_reason() {
         assert_has!(error, "nothing was done");
     }
     assert_lacks!(web.ok("web_click_extract", json!({"actions": []})).await["content"], "checked");
+    assert_has!(web.act("/", json!([click("#agree")])).await["content"], "checked `#agree`");
 }
 
 #[tokio::test]
 async fn the_page_that_a_click_leads_to_is_the_one_read() {
     let start = "Start <a id=slow href=/slow>1</a> <a id=new href=/slow target=_blank>2</a> \
                  <form action=/slow><button id=submit>3</button></form> <a id=dead href=//localhost:8123>4</a> \
-                 <button id=popup onclick=\"open('/popup')\">5</button> \
+                 <button id=popup onclick=\"window.open('/popup')\">5</button> \
                  <button id=later onclick=\"setTimeout(() => location = '/slow', 300)\">6</button>";
-    let popup = "<button id=done onclick=\"opener.document.body.append('Signed in'); window.close()\">Done</button>";
+    let popup =
+        "<button id=done onclick=\"opener.document.body.append('Signed in'); window.close()\">Done</button>";
     let pages = Router::new()
         .route("/", page(start))
         .route("/slow", slow_page("Destination"))

@@ -8,6 +8,7 @@ use axum::http::header::{COOKIE, SET_COOKIE};
 use axum::response::AppendHeaders;
 use axum::routing::{MethodRouter, get};
 use gangway_tests::client::content;
+use gangway_tests::provider::{Provider, Step};
 use gangway_tests::{assert_has, assert_lacks, eventually};
 use serde_json::json;
 use tokio::sync::Notify;
@@ -30,12 +31,17 @@ fn trap(requested: &Arc<Notify>) -> MethodRouter {
 
 #[tokio::test]
 async fn each_conversation_has_a_tab_and_their_number_is_bounded() {
-    let web = Web::serve(Router::new().route("/{name}", page("<script>document.write(location.pathname)</script>"))).await;
+    let web = Web::serve(
+        Router::new().route("/{name}", page("<script>document.write(location.pathname)</script>")),
+    )
+    .await;
     let open = async |conversation: &str, path: &str| {
         let result = web.agent.conversation(conversation).call("web_browse", json!({"url": url(path)})).await;
         assert_eq!(succeeded(result)["details"]["text"], path);
     };
-    let current = async |name: &str| web.agent.conversation(name).call("web_click_extract", json!({"actions": []})).await;
+    let current = async |name: &str| {
+        web.agent.conversation(name).call("web_click_extract", json!({"actions": []})).await
+    };
 
     tokio::join!(open("a", "/1"), open("a", "/2"), open("a", "/3"), open("b", "/b"));
     open("a", "/a").await;
@@ -52,13 +58,17 @@ async fn each_conversation_has_a_tab_and_their_number_is_bounded() {
 
 #[tokio::test]
 async fn a_login_outlasts_the_browser_and_the_container() {
-    let cookies = AppendHeaders([(SET_COOKIE, "session=ada; HttpOnly"), (SET_COOKIE, "theme=dark; Max-Age=9999")]);
+    let cookies =
+        AppendHeaders([(SET_COOKIE, "session=ada; HttpOnly"), (SET_COOKIE, "theme=dark; Max-Age=9999")]);
     let whoami = |headers: HeaderMap| async move { format!("{:?}", headers.get(COOKIE)) };
     let pages = Router::new()
         .route("/login", get((cookies, "Welcome")))
         .route("/logout", get(([(SET_COOKIE, "theme=; Max-Age=0")], "Goodbye")))
         .route("/whoami", get(whoami))
-        .route("/visits", page("<script>document.write(localStorage.visits = +(localStorage.visits ?? 0) + 1)</script>"));
+        .route(
+            "/visits",
+            page("<script>document.write(localStorage.visits = +(localStorage.visits ?? 0) + 1)</script>"),
+        );
     let web = Web::serve(pages).await;
     let check = async || {
         let cookies = web.browse("/whoami").await;
@@ -115,11 +125,30 @@ async fn the_browser_comes_back_after_a_crash_or_a_hang_and_says_so() {
 }
 
 #[tokio::test]
+async fn a_cancelled_call_leaves_its_tab_as_it_was() {
+    let (provider, requested) = (Provider::start().await, Arc::new(Notify::new()));
+    let pages = Router::new().route("/", page("Fine")).route("/never", trap(&requested));
+    let web = Web::serve_with(provider.setup(), pages).await;
+    let chat = web.agent.conversation("chat");
+    provider.script(["/", "/never"].map(|path| Step::call("web_browse", json!({"url": url(path)}))));
+
+    let turn = chat.send(json!({"text": "Look", "wait": false})).await;
+    requested.notified().await;
+    web.bridge.client.post(&format!("{}/cancel", chat.path), json!(null)).await;
+    assert_eq!(chat.wait(&turn).await["stop_reason"], "cancelled");
+    let result = succeeded(chat.call("web_click_extract", json!({"actions": []})).await);
+    assert_eq!(result["details"]["text"], "Fine");
+}
+
+#[tokio::test]
 async fn restarts_leave_no_processes_behind() {
     let web = Web::serve(Router::new().route("/", page("Fine"))).await;
     for _ in 0..50 {
         web.browse("/").await;
-        let score = web.agent.shell(&format!("cat /proc/$(pgrep -ox chromium-headle)/oom_score_adj; {KILL_CHROMIUM}")).await;
+        let score = web
+            .agent
+            .shell(&format!("cat /proc/$(pgrep -ox chromium-headle)/oom_score_adj; {KILL_CHROMIUM}"))
+            .await;
         assert_eq!(score, "1000\n");
     }
     let count = "ps -e -o stat= -o comm= | grep -c -e ^Z -e chrom || true";

@@ -31,7 +31,8 @@ impl Web {
 
     async fn serve_with(setup: Setup, pages: Router) -> Self {
         let site = Site::serve(pages).await;
-        let bridge = setup.route("site.test:80", site.address).route("other.test:80", site.address).start().await;
+        let bridge =
+            setup.route("site.test:80", site.address).route("other.test:80", site.address).start().await;
         Self { agent: bridge.agent("surfer"), bridge, _site: site }
     }
 
@@ -51,7 +52,8 @@ impl Web {
     }
 
     async fn scrape(&self, path: &str, selector: &str) -> Value {
-        self.ok("web_scrape", json!({"url": url(path), "selector": selector})).await["details"]["matches"].take()
+        self.ok("web_scrape", json!({"url": url(path), "selector": selector})).await["details"]["matches"]
+            .take()
     }
 
     async fn act(&self, path: &str, actions: Value) -> Value {

@@ -28,7 +28,8 @@ async fn the_sandbox_s_own_pages_open_with_no_network_or_port() {
     let format = "{{.HostConfig.NetworkMode}} {{len .HostConfig.PortBindings}}";
     assert_eq!(docker(&["inspect", "--format", format, container.as_str().unwrap()]), "none 0");
 
-    let serve = "echo First > index.html; touch -d 2020-01-01 index.html; python3 -m http.server 8000 &> /dev/null &
+    let serve =
+        "echo First > index.html; touch -d 2020-01-01 index.html; python3 -m http.server 8000 &> /dev/null &
                  until curl -s localhost:8000; do sleep 0.1; done";
     web.agent.shell(serve).await;
     for url in ["file:///root/index.html", "~/index.html", "http://127.0.0.1:8000", "localhost:8000/#top"] {
@@ -60,7 +61,9 @@ async fn a_refusal_reads_as_one_also_after_a_redirect() {
         .route("/partly", page("Text<img src=http://pictures.test/a.png>"));
     let web = Web::serve(pages).await;
 
-    for (url, host) in [("http://unrouted.test/".to_owned(), "unrouted.test"), (url("/away"), "redirected.test")] {
+    for (url, host) in
+        [("http://unrouted.test/".to_owned(), "unrouted.test"), (url("/away"), "redirected.test")]
+    {
         let error = web.error("web_browse", json!({"url": url})).await;
         assert_has!(error, format!("Egress to {host}:80 was refused"));
         assert_has!(error, "egress_allow");
@@ -80,7 +83,11 @@ async fn a_self_signed_certificate_is_refused() {
     let web = Web::serve_with(setup, Router::new().route("/", page("Unencrypted"))).await;
     let identity = rcgen::generate_simple_self_signed(["site.test".to_owned()]).unwrap();
     let key = identity.signing_key.serialize_der().try_into().unwrap();
-    let tls = ServerConfig::builder_with_provider(CryptoProvider::get_default().unwrap().clone()).with_safe_default_protocol_versions().unwrap().with_no_client_auth().with_single_cert(vec![identity.cert.der().clone()], key);
+    let tls = ServerConfig::builder_with_provider(CryptoProvider::get_default().unwrap().clone())
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(vec![identity.cert.der().clone()], key);
     let acceptor = TlsAcceptor::from(Arc::new(tls.unwrap()));
     tokio::spawn(async move {
         while let Ok((socket, _)) = listener.accept().await {

@@ -49,7 +49,8 @@ fn article() -> Router {
 #[tokio::test]
 async fn a_page_reads_as_markdown_of_what_is_visible() {
     // "日本語" in Shift_JIS.
-    let japanese = ([(CONTENT_TYPE, "text/html")], &b"<meta charset=shift_jis><p>\x93\xfa\x96\x7b\x8c\xea"[..]);
+    let japanese =
+        ([(CONTENT_TYPE, "text/html")], &b"<meta charset=shift_jis><p>\x93\xfa\x96\x7b\x8c\xea"[..]);
     let pages = article()
         .route("/moved", get(Redirect::to("/birds/herons")))
         .route("/lost", get((StatusCode::NOT_FOUND, Html("No such bird"))))
@@ -112,7 +113,8 @@ async fn scraping_gives_text_attributes_and_rows_or_says_why_not() {
 async fn frames_and_shadow_roots_can_be_read_and_acted_in() {
     let frame = "<a href=item>Cup</a> <span class=price>£3</span> <input id=note> \
                  <button id=far onclick='this.replaceWith(`Far ${note.value}`)'>Far</button>";
-    let pages = Router::new().route("/", page(include_str!("pages/nested.html"))).route("/shop/frame", page(frame));
+    let pages =
+        Router::new().route("/", page(include_str!("pages/nested.html"))).route("/shop/frame", page(frame));
     let web = Web::serve(pages).await;
 
     let text = web.browse("/").await["details"]["text"].take();

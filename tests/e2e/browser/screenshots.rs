@@ -62,7 +62,10 @@ async fn a_tall_page_gives_the_model_a_readable_top() {
     let result = web.ok("web_screenshot", json!({"url": url("/tower")})).await;
     let (top, file) = (shown(&result), saved(&web, &result).await);
     assert_eq!((top.dimensions(), file.dimensions()), ((1_280, 2_000), (1_280, 16_000)));
-    assert_eq!([top[(9, 1_890)].0, top[(9, 1_910)].0, file[(9, 15_990)].0], [[255; 3], [255, 0, 0], [255, 0, 0]]);
+    assert_eq!(
+        [top[(9, 1_890)].0, top[(9, 1_910)].0, file[(9, 15_990)].0],
+        [[255; 3], [255, 0, 0], [255, 0, 0]]
+    );
     assert_has!(result["content"], "The page is 1280×40000 px");
     assert_eq!(result["truncated"], true);
 

@@ -18,19 +18,29 @@ fn endless(start: String) -> Body {
 
 #[tokio::test]
 async fn a_page_is_read_once_its_content_has_come() {
-    let events = || async { ([(CONTENT_TYPE, "text/event-stream")], endless("data: Arrived\n\n".to_owned())) };
+    let events =
+        || async { ([(CONTENT_TYPE, "text/event-stream")], endless("data: Arrived\n\n".to_owned())) };
     let pages = Router::new()
         .route("/data", slow_page("Arrived"))
         .route("/events", get(events))
         .route("/never", no_answer())
-        .route("/fetch", page("<p id=o></p><script>fetch('/data').then(r => r.text()).then(t => o.append(t))</script>"))
+        .route(
+            "/fetch",
+            page("<p id=o></p><script>fetch('/data').then(r => r.text()).then(t => o.append(t))</script>"),
+        )
         .route("/timer", page("<p id=o></p><script>setTimeout(() => o.append('Arrived'), 1200)</script>"))
-        .route("/stream", page("<p id=o></p><script>new EventSource('/events').onmessage = e => o.append(e.data)</script>"))
+        .route(
+            "/stream",
+            page("<p id=o></p><script>new EventSource('/events').onmessage = e => o.append(e.data)</script>"),
+        )
         .route("/image", page("<p>Arrived</p><img src=/never>"))
         .route("/polling", page("<p>Arrived</p><script>setInterval(() => fetch('/timer'), 700)</script>"))
         .route("/forward", page("<script>setTimeout(() => location = '/data', 300)</script>"))
         .route("/refresh", page("<meta http-equiv=refresh content='1; url=/timer'>"))
-        .route("/late", page("<script>setTimeout(() => document.body.innerHTML = '<p>Arrived', 3500)</script><body>"));
+        .route(
+            "/late",
+            page("<script>setTimeout(() => document.body.innerHTML = '<p>Arrived', 3500)</script><body>"),
+        );
     let web = Web::serve(pages).await;
 
     for path in ["/fetch", "/timer", "/stream", "/image", "/forward", "/refresh"] {
@@ -46,7 +56,10 @@ async fn a_page_is_read_once_its_content_has_come() {
 async fn a_page_that_never_rests_is_read_as_it_is_with_a_note() {
     let pages = Router::new()
         .route("/never", no_answer())
-        .route("/clock", page("So far <p id=o></p><script>setInterval(() => o.textContent = Date.now(), 50)</script>"))
+        .route(
+            "/clock",
+            page("So far <p id=o></p><script>setInterval(() => o.textContent = Date.now(), 50)</script>"),
+        )
         .route("/fetch", page("So far<script>fetch('/never')</script>"))
         .route("/script", page("So far<script src=/never></script>"))
         .route("/plain", page("So far"));
@@ -78,7 +91,10 @@ async fn dialogs_are_answered_and_reported() {
     let web = Web::serve(pages).await;
 
     let result = web.act("/", json!([click("#archive")])).await;
-    assert_eq!(result["details"]["dialogs"], json!([{"type": "confirm", "message": "Archive?", "accepted": false}]));
+    assert_eq!(
+        result["details"]["dialogs"],
+        json!([{"type": "confirm", "message": "Archive?", "accepted": false}])
+    );
     assert_has!(result["content"], "false\n");
     assert_has!(result["content"], "\"Archive?\" was dismissed");
 
@@ -105,7 +121,10 @@ async fn downloads_are_saved_within_a_cap() {
     let pages = Router::new()
         .route("/", page(links))
         .route("/report", get(Redirect::to("/export")))
-        .route("/export", get(([(CONTENT_TYPE, "text/csv"), (CONTENT_DISPOSITION, ATTACHMENT)], "a,b\n1,2\n")))
+        .route(
+            "/export",
+            get(([(CONTENT_TYPE, "text/csv"), (CONTENT_DISPOSITION, ATTACHMENT)], "a,b\n1,2\n")),
+        )
         .route("/paper.pdf", get(([(CONTENT_TYPE, "application/pdf")], "%PDF-1.4")))
         .route("/huge", get(huge));
     let web = Web::serve(pages).await;

@@ -18,7 +18,7 @@ const MAX_URL_CHARS = 2000;
 const MAX_LISTED_OPTIONS = 20;
 const MAX_COLUMN_SPAN = 50;
 /** Working out a selector searches the whole document, so a page of thousands of buttons must do without. */
-const MAX_CONTROL_SELECTORS = 300;
+const MAX_SELECTORS_MS = 500;
 
 const CONTROLS = `input, textarea, select, button, [contenteditable=""], [contenteditable=true], a[href^="javascript:"],
   [role=button], [role=checkbox], [role=switch], [role=tab], [role=option]`;
@@ -28,7 +28,7 @@ class Writer {
   links = new Map();
   isCut = false;
   #chars = 0;
-  #controls = 0;
+  #selectorsMs = 0;
   #depth = 0;
   #deadline = performance.now() + MAX_WRITING_MS;
 
@@ -76,6 +76,11 @@ class Writer {
       case "iframe":
       case "frame":
         return LINE + this.#frame(element) + LINE;
+      case "label": {
+        // A control that is hidden behind its label is still the one to use.
+        const { control } = /** @type {HTMLLabelElement} */ (element);
+        return (control && !control.checkVisibility() ? this.#control(control, () => "") : "") + content();
+      }
       case "img":
         return marked("![", shortened(element.getAttribute("alt")), "]");
       case "b":
@@ -147,9 +152,18 @@ class Writer {
       control.matches(":checked, [aria-checked=true], [aria-selected=true]") && "checked",
       control.matches(":disabled, [aria-disabled=true]") && "disabled",
       control instanceof HTMLSelectElement && `of ${optionsOf(control)}`,
-      this.#controls++ < MAX_CONTROL_SELECTORS && `\`${selectorFor(control)}\``,
+      this.#selector(control),
     ];
     return ` [${parts.filter(Boolean).join(" ")}] `;
+  }
+
+  /** @param {Element} control */
+  #selector(control) {
+    if (this.#selectorsMs > MAX_SELECTORS_MS) return "";
+    const started = performance.now();
+    const selector = selectorFor(control);
+    this.#selectorsMs += performance.now() - started;
+    return `\`${selector}\``;
   }
 
   /** @param {Element} frame */
