@@ -23,7 +23,7 @@ const MAX_LINKS: usize = 2_000;
 const MAX_MATCHES: usize = 5_000;
 
 /// Links and matches also travel as fields, of which a result may hold only so much, even with JSON's escapes.
-const MAX_LIST_BYTES: usize = 300_000;
+const MAX_LIST_BYTES: usize = 250_000;
 
 /// What can be seen on a page.
 #[derive(Default, Deserialize)]

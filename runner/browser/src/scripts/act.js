@@ -9,7 +9,13 @@
 
 const MAX_PAINT_MS = 100;
 /** Where to aim within a box, in order, since a badge or a sticky bar may cover only part of it. */
-const AIMS = [[0.5, 0.5], [0.15, 0.15], [0.85, 0.85], [0.15, 0.85], [0.85, 0.15]];
+const AIMS = [
+  [0.5, 0.5],
+  [0.15, 0.15],
+  [0.85, 0.85],
+  [0.15, 0.85],
+  [0.85, 0.15],
+];
 /** Inputs with a picker, into which no text can be typed. */
 const PICKERS = ["color", "date", "datetime-local", "month", "range", "time", "week"];
 
@@ -20,7 +26,11 @@ function findTarget(selector, text, mustBeVisible) {
   return named.find((match) => !mustBeVisible || isVisible(standIn(match))) ?? null;
 }
 
-/** The innermost elements that show a text, exact matches first. @param {Element[]} elements @param {string} text */
+/**
+ * The innermost elements that show a text, exact matches first.
+ * @param {Element[]} elements
+ * @param {string} text
+ */
 function withText(elements, text) {
   const wanted = oneLine(text).toLowerCase();
   const name = (/** @type {Element} */ element) => nameOf(element).toLowerCase();
@@ -29,7 +39,10 @@ function withText(elements, text) {
   return [...innermost.filter((element) => name(element) === wanted), ...innermost];
 }
 
-/** A checkbox that is hidden behind its label is clicked there. @param {Element} element */
+/**
+ * A checkbox that is hidden behind its label is clicked there.
+ * @param {Element} element
+ */
 function standIn(element) {
   const isHidden = !isVisible(element) || element.getBoundingClientRect().width <= 1;
   return (isHidden && labelsOf(element).find(isVisible)) || element;
@@ -43,7 +56,9 @@ function reveal(element) {
 
 /**
  * A point in this frame at which the pointer reaches the element.
- * @param {Element} element @param {boolean} mustBeEnabled @returns {Promise<Attempt<Point>>}
+ * @param {Element} element
+ * @param {boolean} mustBeEnabled
+ * @returns {Promise<Attempt<Point>>}
  */
 async function aim(element, mustBeEnabled) {
   if (mustBeEnabled && element.closest(":disabled:not(fieldset), [aria-disabled=true]")) {
@@ -73,7 +88,9 @@ function pulses(element) {
 
 /**
  * Where a point inside a frame lies in the document around it.
- * @param {Element} frame @param {Point} inner @returns {Attempt<Point>}
+ * @param {Element} frame
+ * @param {Point} inner
+ * @returns {Attempt<Point>}
  */
 function aimThrough(frame, inner) {
   const [box, style] = [frame.getBoundingClientRect(), getComputedStyle(frame)];
@@ -93,14 +110,18 @@ function pointsOn(element) {
     const [left, right] = [Math.max(box.left, 0), Math.min(box.right, innerWidth)];
     const [upper, lower] = [Math.max(box.top, 0), Math.min(box.bottom, innerHeight)];
     if (left >= right || upper >= lower) return [];
-    return AIMS.map(([across, down]) => ({ x: left + (right - left) * across, y: upper + (lower - upper) * down }));
+    return AIMS.map(([across, down]) => ({
+      x: left + (right - left) * across,
+      y: upper + (lower - upper) * down,
+    }));
   });
 }
 
 /** @param {Point} point */
 function elementAt({ x, y }) {
   let element = document.elementFromPoint(x, y);
-  for (let inner; (inner = element?.shadowRoot?.elementFromPoint(x, y)) && inner !== element; ) element = inner;
+  for (let inner; (inner = element?.shadowRoot?.elementFromPoint(x, y)) && inner !== element; )
+    element = inner;
   return element;
 }
 
@@ -130,16 +151,26 @@ function isEditor(element) {
   return element instanceof HTMLElement && element.isContentEditable;
 }
 
-/** The control that is meant by its label, or by a component that wraps it. @param {Element} element @param {string} kind */
+/**
+ * The control that is meant by its label, or by a component that wraps it.
+ * @param {Element} element
+ * @param {string} kind
+ */
 function controlOf(element, kind) {
   const inner = (element.shadowRoot ?? element).querySelectorAll(kind);
-  const candidates = [element, element instanceof HTMLLabelElement && element.control, inner.length === 1 && inner[0]];
+  const candidates = [
+    element,
+    element instanceof HTMLLabelElement && element.control,
+    inner.length === 1 && inner[0],
+  ];
   return candidates.find((candidate) => candidate && candidate.matches(kind)) || element;
 }
 
 /**
  * Focuses a field and selects its text, so that typing replaces it. A picker is given the text at once.
- * @param {Element} target @param {string} text @returns {Attempt<{ needs_keys: boolean }>}
+ * @param {Element} target
+ * @param {string} text
+ * @returns {Attempt<{ needs_keys: boolean }>}
  */
 function prepareField(target, text) {
   const field = isEditor(target) ? target : controlOf(target, "input, textarea");
@@ -168,7 +199,8 @@ function checkField(target, typed) {
 /** @param {Element} target @param {string} wanted @returns {Attempt<null>} */
 function chooseOption(target, wanted) {
   const select = controlOf(target, "select");
-  if (!(select instanceof HTMLSelectElement)) return { blocked: "it is not a <select>; click it, then its option" };
+  if (!(select instanceof HTMLSelectElement))
+    return { blocked: "it is not a <select>; click it, then its option" };
   const options = [...select.options];
   const option =
     options.find(({ value }) => value === wanted) ??
@@ -187,7 +219,10 @@ function fileInputOf(target) {
   return input.matches("input[type=file]:enabled") ? input : null;
 }
 
-/** Chromium's pickers lie outside the page and take no events, so these are sent in their name. @param {Element} control */
+/**
+ * Chromium's pickers lie outside the page and take no events, so these are sent in their name.
+ * @param {Element} control
+ */
 function announceChange(control) {
   control.dispatchEvent(new Event("input", { bubbles: true, composed: true }));
   control.dispatchEvent(new Event("change", { bubbles: true }));

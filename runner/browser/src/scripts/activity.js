@@ -38,7 +38,7 @@
    * @param {"timer" | "frame"} kind Each kind counts its ids by itself.
    */
   function watch(schedule, cancel, kind) {
-    /** @type {(name: string, apply: (original: Function, self: unknown, values: any[]) => unknown) => void} */
+    /** @type {(name: string, apply: (original: Function, self: unknown, values: any[]) => unknown) => boolean} */
     const wrap = (name, apply) => Reflect.set(window, name, new Proxy(Reflect.get(window, name), { apply }));
     wrap(schedule, (original, self, [given, ...rest]) => {
       if (rest[0] > SHORT_TIMER_MS) return Reflect.apply(original, self, [given, ...rest]);

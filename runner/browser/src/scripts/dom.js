@@ -21,7 +21,9 @@ function drawsInside(outer, inner) {
 
 /**
  * The matches in the document, then those in each open shadow root.
- * @param {string} selector @param {Document | ShadowRoot} root @returns {Element[]}
+ * @param {string} selector
+ * @param {Document | ShadowRoot} root
+ * @returns {Element[]}
  */
 function queryAll(selector, root = document) {
   const shadows = [...root.querySelectorAll("*")].flatMap((element) => element.shadowRoot ?? []);
@@ -54,7 +56,10 @@ function labelsOf(element) {
   return [...(Reflect.get(element, "labels") ?? [])];
 }
 
-/** What a person would call a link or a control. @param {Element} element */
+/**
+ * What a person would call a link or a control.
+ * @param {Element} element
+ */
 function nameOf(element) {
   const isField = element.matches("input, select, textarea, [contenteditable]");
   const isInputButton = element.matches("input:is([type=submit], [type=button], [type=reset])");
@@ -71,7 +76,10 @@ function nameOf(element) {
   return names.map(oneLine).find(Boolean) ?? "";
 }
 
-/** A short selector that matches this element alone in its document or shadow root. @param {Element} element */
+/**
+ * A short selector that matches this element alone in its document or shadow root.
+ * @param {Element} element
+ */
 function selectorFor(element) {
   const root = /** @type {Document | ShadowRoot} */ (element.getRootNode());
   let below = "";

@@ -32,7 +32,10 @@ class Writer {
   #depth = 0;
   #deadline = performance.now() + MAX_WRITING_MS;
 
-  /** @param {"markdown" | "plain"} format @param {Element[]} frames The frames whose text will be filled in. */
+  /**
+   * @param {"markdown" | "plain"} format
+   * @param {Element[]} frames The frames whose text will be filled in.
+   */
   constructor(format, frames = []) {
     this.isMarkdown = format === "markdown";
     this.frames = frames;
@@ -54,8 +57,11 @@ class Writer {
     this.#depth++;
     const text = this.#meaning(element, style);
     this.#depth--;
-    if (/^(inline|contents|ruby|math)/.test(style.display)) return style.display.includes("-") ? ` ${text} ` : text;
-    const edge = element.matches("p, h1, h2, h3, h4, h5, h6, pre, blockquote, table, hr, :is(ul, ol):not(li *)");
+    if (/^(inline|contents|ruby|math)/.test(style.display))
+      return style.display.includes("-") ? ` ${text} ` : text;
+    const edge = element.matches(
+      "p, h1, h2, h3, h4, h5, h6, pre, blockquote, table, hr, :is(ul, ol):not(li *)",
+    );
     return edge ? PARAGRAPH + text + PARAGRAPH : LINE + text + LINE;
   }
 
@@ -65,7 +71,8 @@ class Writer {
     if (style.visibility !== "visible") return content();
     if (element instanceof HTMLBRElement) return LINE;
     if (element instanceof HTMLTableElement && holdsData(element)) return this.#table(element);
-    if (element instanceof HTMLTableRowElement && this.#depth === 1) return this.#grid([element]).flat().join(" | ");
+    if (element instanceof HTMLTableRowElement && this.#depth === 1)
+      return this.#grid([element]).flat().join(" | ");
     if (!this.isMarkdown) return element.matches("input, textarea, select") ? valueOf(element) : content();
     if (element.matches(CONTROLS)) return this.#control(element, content);
     if (element instanceof HTMLAnchorElement) return this.#link(element, content());
@@ -142,7 +149,8 @@ class Writer {
   #control(control, content) {
     const isField = control.matches("input, textarea, select");
     const isEditor = control.hasAttribute("contenteditable");
-    const tag = control instanceof HTMLInputElement ? `${control.type} input` : isField ? control.localName : "button";
+    const tag =
+      control instanceof HTMLInputElement ? `${control.type} input` : isField ? control.localName : "button";
     const value = isField ? valueOf(control) : isEditor ? inline(content()) : "";
     const name = (!isField && !isEditor && inline(content())) || shortened(nameOf(control));
     const parts = [
@@ -180,7 +188,9 @@ class Writer {
     const caption = table.caption ? this.#element(table.caption) : "";
     if (!this.isMarkdown) return rows.map((row) => row.join(" | ")).join(LINE);
     const columns = rows.reduce((most, row) => Math.max(most, row.length), 0);
-    const lines = rows.map((row) => `| ${Array.from({ length: columns }, (_, at) => row[at] ?? "").join(" | ")} |`);
+    const lines = rows.map(
+      (row) => `| ${Array.from({ length: columns }, (_, at) => row[at] ?? "").join(" | ")} |`,
+    );
     if (lines.length > 0) lines.splice(1, 0, `|${"---|".repeat(columns)}`);
     return caption + lines.join(LINE);
   }
@@ -209,7 +219,11 @@ class Writer {
   }
 }
 
-/** Whether nothing inside an element can be seen. @param {Element} element @param {CSSStyleDeclaration} style */
+/**
+ * Whether nothing inside an element can be seen.
+ * @param {Element} element
+ * @param {CSSStyleDeclaration} style
+ */
 function isConcealed(element, style) {
   if (style.display === "contents") return false;
   if (!element.checkVisibility() || style.contentVisibility === "hidden") return true;
@@ -224,14 +238,18 @@ function isConcealed(element, style) {
   return (isPlaced && (right + scrollX < 0 || bottom + scrollY < 0)) || (isClear && top < innerHeight);
 }
 
-/** Whether a table is more than a way to lay out a page. @param {HTMLTableElement} table */
+/**
+ * Whether a table is more than a way to lay out a page.
+ * @param {HTMLTableElement} table
+ */
 function holdsData(table) {
   return !table.matches("[role=presentation], [role=none]") && !table.querySelector("table, iframe");
 }
 
 /** @param {Element} field */
 function valueOf(field) {
-  if (field instanceof HTMLSelectElement) return [...field.selectedOptions].map(({ label }) => oneLine(label)).join(", ");
+  if (field instanceof HTMLSelectElement)
+    return [...field.selectedOptions].map(({ label }) => oneLine(label)).join(", ");
   const value = oneLine(Reflect.get(field, "value"));
   if (field.matches("[type=checkbox], [type=radio]") && !field.hasAttribute("value")) return "";
   return field.matches("[type=password]") ? value && "••••" : value;
@@ -251,12 +269,17 @@ const itemNumbers = new WeakMap();
 function numberOf(item) {
   const list = /** @type {HTMLOListElement} */ (item.parentElement);
   if (!itemNumbers.has(item)) {
-    list.querySelectorAll(":scope > li").forEach((sibling, index) => itemNumbers.set(sibling, list.start + index));
+    list
+      .querySelectorAll(":scope > li")
+      .forEach((sibling, index) => itemNumbers.set(sibling, list.start + index));
   }
   return itemNumbers.get(item);
 }
 
-/** Merges each run of breaks and spaces into the strongest of them. @param {string} text */
+/**
+ * Merges each run of breaks and spaces into the strongest of them.
+ * @param {string} text
+ */
 function joinBreaks(text) {
   return text.replace(/[ \x01\x02]+/g, (run, at) => {
     if (at === 0 || at + run.length === text.length) return "";
@@ -269,13 +292,19 @@ function inline(text) {
   return text.replace(/[ \x01-\x04]+/g, " ").trim();
 }
 
-/** Puts marks around text, inside any space at its ends. @type {(open: string, text: string, close: string) => string} */
+/**
+ * Puts marks around text, inside any space at its ends.
+ * @type {(open: string, text: string, close: string) => string}
+ */
 function marked(open, text, close) {
   const core = text.trim();
   return core && !/[\x01\x02]/.test(core) ? text.replace(core, () => open + core + close) : text;
 }
 
-/** Starts the first line with one prefix and the others with another. @type {(first: string, rest: string, text: string) => string} */
+/**
+ * Starts the first line with one prefix and the others with another.
+ * @type {(first: string, rest: string, text: string) => string}
+ */
 function hanging(first, rest, text) {
   const lines = joinBreaks(text);
   return lines && first + lines.replaceAll(KEPT_NEWLINE, KEPT_NEWLINE + rest);

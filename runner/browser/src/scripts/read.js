@@ -13,9 +13,9 @@ function readMarkdown(maxLinks, ...frames) {
   // Chromium shows XML as a tree of its own making, with the source tucked away in it.
   const xml = document.getElementById("webkit-xml-viewer-source-xml");
   const root = document.body ?? document.documentElement;
-  const text = xml ? xml.innerHTML.slice(0, MAX_TEXT_CHARS) : root ? writer.write(root) : "";
+  const text = xml ? xml.innerHTML : root ? writer.write(root) : "";
   const links = [...writer.links].slice(0, maxLinks).map(([url, text]) => ({ text, url }));
-  return { text, links, is_cut: writer.isCut || (xml?.innerHTML.length ?? 0) > MAX_TEXT_CHARS };
+  return { text: text.slice(0, MAX_TEXT_CHARS), links, is_cut: writer.isCut || text.length > MAX_TEXT_CHARS };
 }
 
 /** @param {string} selector @param {string | null} attribute @param {number} maxValues */
@@ -34,8 +34,11 @@ function readMatches(selector, attribute, maxValues) {
   return { elements: elements.length, values, is_cut: writer.isCut || values.length < wanted.length };
 }
 
-/** Whoever selects a hidden element, such as a script that holds data, wants its text all the same.
- * @param {Element} element @param {Writer} writer */
+/**
+ * Whoever selects a hidden element, such as a script that holds data, wants its text all the same.
+ * @param {Element} element
+ * @param {Writer} writer
+ */
 function textOf(element, writer) {
   const style = getComputedStyle(element);
   const isShown = style.visibility === "visible" && !isConcealed(element, style);
@@ -43,8 +46,11 @@ function textOf(element, writer) {
   return element instanceof HTMLInputElement ? valueOf(element) : (element.textContent ?? "").trim();
 }
 
-/** A frame's links are made absolute, since the reader does not know its URL.
- * @param {Element} element @param {string} name */
+/**
+ * A frame's links are made absolute, since the reader does not know its URL.
+ * @param {Element} element
+ * @param {string} name
+ */
 function attributeOf(element, name) {
   const value = element.getAttribute(name) ?? "";
   const isLinkInFrame = window !== top && ["href", "src", "action"].includes(name);
