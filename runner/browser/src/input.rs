@@ -55,10 +55,11 @@ impl Chord {
             _ => name,
         };
         // The layout lists the number pad's arrows and digits too, under the same names.
-        let main_keys = || keys::USKEYBOARD_LAYOUT.iter().filter(|key| !key.code.starts_with("Numpad"));
-        let key = main_keys().find(|key| key.key == name);
-        let key =
-            key.or_else(|| main_keys().find(|key| key.key.eq_ignore_ascii_case(name))).ok_or_else(bad)?;
+        let key = keys::USKEYBOARD_LAYOUT
+            .iter()
+            .filter(|key| key.key.eq_ignore_ascii_case(name))
+            .min_by_key(|key| (key.key != name, key.code.starts_with("Numpad")))
+            .ok_or_else(bad)?;
         Ok(Self { key, modifiers })
     }
 
