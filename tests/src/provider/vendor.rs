@@ -40,7 +40,7 @@ impl Vendor {
     pub fn refuse_key(self, headers: &HeaderMap) -> Option<Response> {
         let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
         let given = match self {
-            Self::Anthropic => header("x-api-key"),
+            Self::Anthropic if headers.contains_key("x-api-key") => header("x-api-key"),
             _ => header("authorization").strip_prefix("Bearer ").unwrap_or_default(),
         };
         match self {

@@ -26,7 +26,7 @@ const EVENT_STREAM: &str = "text/event-stream";
 
 /// `config` has the `providers` and `models` tables.
 fn set_up(config: Value, environment: &[(&str, &str)]) -> Result<Providers, SetupError> {
-    #[allow(deprecated)]
+    #[expect(deprecated, reason = "the other provider needs a long C build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let table = |name: &str| config.get(name).cloned().unwrap_or(json!({}));
     let environment: HashMap<_, _> = environment.iter().copied().collect();
