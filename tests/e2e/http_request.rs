@@ -154,6 +154,7 @@ async fn localhost_and_unrouted_names_are_refused_also_after_a_redirect() {
 async fn a_body_is_decoded_decompressed_or_saved_as_its_bytes_require() {
     let greeting: &[u8] = b"\xcf\xf0\xe8\xe2\xe5\xf2";
     let pdf: &[u8] = b"%PDF-1.4\nall in ASCII\n";
+    let archive: &[u8] = b"\x1f\x8b\x08\0\0\0\0\0";
     let long = json!({"rows": vec!["語"; 20_000]}).to_string();
     let router = Router::new()
         .route("/header", page("text/plain; charset=windows-1251", greeting))
@@ -161,6 +162,7 @@ async fn a_body_is_decoded_decompressed_or_saved_as_its_bytes_require() {
         .route("/mark", page("text/plain; charset=windows-1251", "\u{feff}Привет"))
         .route("/gzip", gzipped("<p>Привет".as_bytes()))
         .route("/report", page("text/plain", pdf))
+        .route("/source.tar.gz", page("application/gzip", archive))
         .route("/long", page("application/json", long.clone()));
     let fixture = Fixture::start(router).await;
     for (path, encoding) in
@@ -175,6 +177,11 @@ async fn a_body_is_decoded_decompressed_or_saved_as_its_bytes_require() {
         let result = fixture.get("/report").await;
         assert_has!(content(&result), format!("(application/pdf, 22 B), and was saved as {path}"));
         assert_eq!(fixture.agent.download(path).await, pdf);
+    }
+
+    for path in ["/root/downloads/source.tar.gz", "/root/downloads/source-2.tar.gz"] {
+        assert_eq!(fixture.get("/source.tar.gz").await["details"]["path"], path);
+        assert_eq!(fixture.agent.download(path).await, archive);
     }
 
     let result = fixture.get("/long").await;

@@ -28,7 +28,7 @@ pub fn save(
     incomplete: Option<Incomplete>,
 ) -> Result<PathBuf, FileError> {
     let name = suggested_name(url, disposition);
-    let (stem, extension) = match name.rsplit_once('.') {
+    let (stem, extension) = match name.split_once('.') {
         Some(parts) => parts,
         None => (&*name, encoding::binary_type(body).map_or("bin", |found| found.extension())),
     };
