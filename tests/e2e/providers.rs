@@ -288,7 +288,9 @@ async fn callers_with_their_own_loop_get_tools_and_results_in_five_formats() {
     let function = json!({"name": name, "arguments": arguments.to_string()});
     let chat =
         json!({"role": "assistant", "tool_calls": [{"id": "c1", "type": "function", "function": function}]});
-    let anthropic = json!({"role": "assistant", "content": [{"type": "tool_use", "id": "c1", "name": name, "input": arguments}]});
+    let anthropic = json!({
+        "role": "assistant", "content": [{"type": "tool_use", "id": "c1", "name": name, "input": arguments}],
+    });
     let responses =
         json!([{"type": "function_call", "call_id": "c1", "name": name, "arguments": arguments.to_string()}]);
     let gemini =

@@ -49,7 +49,10 @@ pub enum SetupError {
     MalformedVariable(String),
     #[error("{0} holds characters that no key has: set it to the key alone")]
     MalformedKey(String),
-    #[error("[models.\"{0}\"] names an unknown provider: correct it, or add [providers.{provider}]", provider = .0.provider())]
+    #[error(
+        "[models.\"{0}\"] names an unknown provider: correct it, or add [providers.{provider}]",
+        provider = .0.provider()
+    )]
     ModelWithoutProvider(ModelName),
     #[error("cannot make an HTTPS client ({0}): install the system's CA certificates")]
     Client(String),

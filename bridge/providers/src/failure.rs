@@ -20,8 +20,8 @@ pub struct Failure {
     pub wait: Option<Duration>,
 }
 
-/// Most of these causes come as a plain 400 or 429, and only some vendors give them a code, so each is known by
-/// the codes and phrases of all. The first that fits wins.
+/// Most of these causes come as a plain 400 or 429, and only some vendors give them a code, so each is known
+/// by the codes and phrases of all. The first that fits wins.
 const SIGNS: &[(Kind, &[&str])] = &[
     (
         Kind::Quota,

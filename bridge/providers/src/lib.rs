@@ -1,7 +1,7 @@
 //! Model providers: three wire protocols, with vendors as rows of data.
 //!
-//! A request goes from [`Providers`] to a `provider`, which has `replay` fit the history to the model and a `wire`
-//! protocol write it. The answer comes back through `body` and that protocol, or else as a `failure`.
+//! A request goes from [`Providers`] to a `provider`, which has `replay` fit the history to the model and a
+//! `wire` protocol write it. The answer comes back through `body` and that protocol, or else as a `failure`.
 
 mod body;
 mod catalog;

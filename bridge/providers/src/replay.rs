@@ -25,7 +25,7 @@ pub struct Replay<'a> {
     pub vendor: &'a Vendor,
     pub model: &'a Model,
     pub system: Option<&'a str>,
-    pub tools: Vec<&'a ToolSchema>,
+    tools: Vec<&'a ToolSchema>,
     /// Always `Auto` when there are no tools.
     pub tool_choice: ToolChoice,
     pub entries: Vec<Entry<'a>>,
@@ -102,6 +102,11 @@ impl<'a> Replay<'a> {
         }
         replay.entries.extend(fitter.assistant(so_far));
         replay
+    }
+
+    /// The tools in a protocol's shape, or nothing in place of an empty list, which is refused.
+    pub fn tools_as(&self, shape: fn(&ToolSchema) -> Value) -> Option<Value> {
+        (!self.tools.is_empty()).then(|| self.tools.iter().copied().map(shape).collect())
     }
 
     pub fn has_images(&self) -> bool {

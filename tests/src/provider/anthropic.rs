@@ -134,7 +134,8 @@ pub fn write(reading: &Reading, reply: &Reply) -> Vec<String> {
     }
 
     let message = json!({
-        "id": format!("msg_{}", reading.serial), "type": "message", "role": "assistant", "model": reading.seen.model,
+        "id": format!("msg_{}", reading.serial), "type": "message", "role": "assistant",
+        "model": reading.seen.model,
         "content": [], "stop_reason": null, "stop_sequence": null,
         "usage": {"input_tokens": INPUT_TOKENS, "cache_read_input_tokens": CACHED_TOKENS, "output_tokens": 1},
     });

@@ -144,7 +144,8 @@ pub fn write(reading: &Reading, reply: &Reply) -> Vec<String> {
     events.push(choice(&last, Some(reason)));
     if reading.seen.body["stream_options"]["include_usage"] == true {
         let usage = json!({
-            "prompt_tokens": INPUT_TOKENS + CACHED_TOKENS, "prompt_tokens_details": {"cached_tokens": CACHED_TOKENS},
+            "prompt_tokens": INPUT_TOKENS + CACHED_TOKENS,
+            "prompt_tokens_details": {"cached_tokens": CACHED_TOKENS},
             "completion_tokens": OUTPUT_TOKENS - REASONING_TOKENS,
             "total_tokens": INPUT_TOKENS + CACHED_TOKENS + OUTPUT_TOKENS,
         });

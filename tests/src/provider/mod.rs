@@ -45,7 +45,8 @@ pub const OUTPUT_TOKENS: u64 = 10;
 
 const MAX_REQUEST_BYTES: usize = 32_000_000;
 
-/// Dropping it fails the test if it refused a request as invalid. A wrong key or a spent script does not count.
+/// Dropping it fails the test if it refused a request as invalid. A wrong key or a spent script does not
+/// count.
 pub struct Provider {
     site: Site,
     stage: Arc<Mutex<Stage>>,
@@ -79,7 +80,8 @@ impl Provider {
         })
     }
 
-    /// A vendor's base URL as its SDK takes it. `local` is a server that speaks every protocol and needs no key.
+    /// A vendor's base URL as its SDK takes it. `local` is a server that speaks every protocol and needs no
+    /// key.
     pub fn base_url(&self, vendor: &str) -> String {
         let version = if vendor == "anthropic" { "" } else { Vendor::named(vendor).unwrap().version() };
         format!("http://{}/{vendor}/{version}", self.site.address)

@@ -54,7 +54,8 @@ fn input(reading: &mut Reading, item: &Value) -> Verdict {
     if is_result { reading.result(string(item, "call_id")?, text, false) } else { reading.user_text(&text) }
 }
 
-/// The ids of a reply's items end in its serial and their position, which shows whether one has lost its neighbour.
+/// The ids of a reply's items end in its serial and their position, which shows whether one has lost its
+/// neighbour.
 fn output(reading: &mut Reading, run: &[Value]) -> Verdict {
     let has_reasoning = run[0]["type"] == "reasoning";
     reading.assistant(has_reasoning)?;
@@ -103,7 +104,8 @@ pub fn write(reading: &Reading, reply: &Reply) -> Vec<String> {
     };
     let output = output_items(reading, reply, status);
     let mut response = json!({
-        "id": format!("resp_{}", reading.serial), "object": "response", "created_at": 0, "model": reading.seen.model,
+        "id": format!("resp_{}", reading.serial), "object": "response", "created_at": 0,
+        "model": reading.seen.model,
         "status": "in_progress", "output": [], "error": null, "tools": [], "tool_choice": "auto",
         "parallel_tool_calls": true,
     });
@@ -121,7 +123,8 @@ pub fn write(reading: &Reading, reply: &Reply) -> Vec<String> {
         response["incomplete_details"] = json!(reason.map(|reason| json!({"reason": reason})));
         response["output"] = json!(output);
         response["usage"] = json!({
-            "input_tokens": INPUT_TOKENS + CACHED_TOKENS, "input_tokens_details": {"cached_tokens": CACHED_TOKENS},
+            "input_tokens": INPUT_TOKENS + CACHED_TOKENS,
+            "input_tokens_details": {"cached_tokens": CACHED_TOKENS},
             "output_tokens": OUTPUT_TOKENS, "output_tokens_details": {"reasoning_tokens": 4},
             "total_tokens": INPUT_TOKENS + CACHED_TOKENS + OUTPUT_TOKENS,
         });
@@ -176,7 +179,8 @@ fn item_events(item: &Value) -> Vec<Value> {
     events.insert(0, json!({"type": "response.output_item.added", "item": started}));
     events.extend(fragments(text.as_str().unwrap()).map(|delta| {
         json!({
-            "type": format!("response.{kind}.delta"), "item_id": item["id"], "content_index": 0, "summary_index": 0,
+            "type": format!("response.{kind}.delta"), "item_id": item["id"], "content_index": 0,
+            "summary_index": 0,
             "delta": delta, "logprobs": [],
         })
     }));

@@ -69,7 +69,9 @@ impl Vendor {
             Self::Gemini => {
                 let details =
                     [json!({"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "0.001s"})];
-                json!([{"error": {"code": status, "message": message, "status": google_status, "details": details}}])
+                json!([{
+                    "error": {"code": status, "message": message, "status": google_status, "details": details},
+                }])
             }
         };
         let wait = (self != Self::Gemini).then_some([("retry-after-ms", "1")]);

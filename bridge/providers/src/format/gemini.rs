@@ -1,4 +1,5 @@
-//! Google's own shapes, which its REST API and JavaScript SDK write in camelCase and its Python SDK in snake_case.
+//! Google's own shapes, which its REST API and JavaScript SDK write in camelCase and its Python SDK in
+//! snake_case.
 
 use gangway_core::message::{Call, CallResult};
 use gangway_core::model::ToolSchema;

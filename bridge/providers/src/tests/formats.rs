@@ -21,7 +21,10 @@ fn messages() -> [(Value, &'static [Format]); 4] {
     let function = json!({"name": "look", "arguments": "{\"at\": 1}"});
     [
         (
-            json!({"role": "assistant", "content": [{"type": "tool_use", "id": "a", "name": "look", "input": {"at": 1}}]}),
+            json!({
+                "role": "assistant",
+                "content": [{"type": "tool_use", "id": "a", "name": "look", "input": {"at": 1}}],
+            }),
             &[Format::Anthropic],
         ),
         (
@@ -29,11 +32,16 @@ fn messages() -> [(Value, &'static [Format]); 4] {
             &[Format::Openai, Format::Xai, Format::Gemini],
         ),
         (
-            json!([{"type": "reasoning"}, {"type": "function_call", "call_id": "a", "name": "look", "arguments": "{\"at\":1}"}]),
+            json!([{
+                "type": "reasoning"}, {"type": "function_call", "call_id": "a", "name": "look",
+                "arguments": "{\"at\":1}",
+            }]),
             &[Format::OpenaiResponses],
         ),
         (
-            json!({"role": "model", "parts": [{"functionCall": {"id": "a", "name": "look", "args": {"at": 1}}}]}),
+            json!({
+                "role": "model", "parts": [{"functionCall": {"id": "a", "name": "look", "args": {"at": 1}}}],
+            }),
             &[Format::Gemini],
         ),
     ]
@@ -72,10 +80,12 @@ fn results_come_back_in_the_shape_of_the_message_with_their_images() {
             {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}},
         ]}]}]),
         json!([{"role": "tool", "tool_call_id": "a", "content": "seen"}, {"role": "user", "content": [
-            {"type": "text", "text": "[From the result of call a]"}, {"type": "image_url", "image_url": {"url": url}},
+            {"type": "text", "text": "[From the result of call a]"},
+            {"type": "image_url", "image_url": {"url": url}},
         ]}]),
         json!([{"type": "function_call_output", "call_id": "a", "output": [
-            {"type": "input_text", "text": "seen"}, {"type": "input_image", "image_url": url, "detail": "auto"},
+            {"type": "input_text", "text": "seen"},
+            {"type": "input_image", "image_url": url, "detail": "auto"},
         ]}]),
         json!([{"role": "user", "parts": [
             {"functionResponse": {"id": "a", "name": "look", "response": {"output": "seen"}}},

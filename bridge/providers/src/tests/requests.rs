@@ -59,7 +59,9 @@ fn native(writer: &str) -> Value {
             json!([{"role": "assistant", "content": "So.", "tool_calls": [call]}])
         }
         _ => {
-            json!([{"role": "assistant", "content": "So.", "reasoning_content": "sealed", "tool_calls": [call]}])
+            json!([{
+                "role": "assistant", "content": "So.", "reasoning_content": "sealed", "tool_calls": [call],
+            }])
         }
     }
 }

@@ -83,14 +83,19 @@ pub fn saying(protocol: Protocol, text: &str) -> (String, String) {
         Protocol::Anthropic => (
             events(&[
                 json!({"type": "content_block_start", "index": 0, "content_block": {"type": "text"}}),
-                json!({"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": text}}),
+                json!({
+                    "type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": text},
+                }),
             ]),
             events(&[json!({"type": "message_stop"})]),
         ),
         Protocol::OpenaiResponses => (
             events(&[
                 json!({"type": "response.output_text.delta", "delta": text}),
-                json!({"type": "response.output_item.done", "item": {"type": "message", "content": [{"text": text}]}}),
+                json!({
+                    "type": "response.output_item.done",
+                    "item": {"type": "message", "content": [{"text": text}]},
+                }),
             ]),
             events(&[json!({"type": "response.completed", "response": {}})]),
         ),

@@ -92,7 +92,11 @@ async fn chat_endings_are_told_apart() {
 
 #[tokio::test]
 async fn anthropic_takes_a_call_that_starts_without_input_and_a_block_that_never_closes() {
-    let start = |index: u8, block: Value| json!({"type": "content_block_start", "index": index, "content_block": block});
+    let start = |index: u8, block: Value| {
+        json!({
+            "type": "content_block_start", "index": index, "content_block": block,
+        })
+    };
     let delta =
         |index: u8, delta: Value| json!({"type": "content_block_delta", "index": index, "delta": delta});
     let usage = json!({"input_tokens": 5, "cache_read_input_tokens": 7, "cache_creation_input_tokens": 3});
@@ -104,7 +108,10 @@ async fn anthropic_takes_a_call_that_starts_without_input_and_a_block_that_never
         start(2, json!({"type": "tool_use", "id": "a", "name": "look"})),
         start(3, json!({"type": "tool_use", "id": "b", "name": "leap", "input": {}})),
         delta(3, json!({"type": "input_json_delta", "partial_json": "{\"to\": \"th"})),
-        json!({"type": "message_delta", "delta": {"stop_reason": "max_tokens"}, "usage": {"input_tokens": null, "output_tokens": 9}}),
+        json!({
+            "type": "message_delta", "delta": {"stop_reason": "max_tokens"},
+            "usage": {"input_tokens": null, "output_tokens": 9},
+        }),
         json!({"type": "message_stop"}),
     ];
     let parsed = parse(Protocol::Anthropic, &stream).await.unwrap();
@@ -121,12 +128,18 @@ async fn anthropic_takes_a_call_that_starts_without_input_and_a_block_that_never
 async fn responses_takes_items_with_no_id_or_index_and_prefers_the_copy_that_is_done() {
     let reasoning = |copy: &str| json!({"type": "reasoning", "encrypted_content": copy});
     let call = |id: &str| json!({"type": "function_call", "call_id": id, "name": "look", "arguments": "{}"});
-    let usage = json!({"input_tokens": 10, "input_tokens_details": {"cached_tokens": 4, "cache_write_tokens": 1}, "output_tokens": 2});
+    let usage = json!({
+        "input_tokens": 10, "input_tokens_details": {"cached_tokens": 4, "cache_write_tokens": 1},
+        "output_tokens": 2,
+    });
     let stream = [
         json!({"type": "response.output_item.added", "item": reasoning("added")}),
         json!({"type": "response.output_item.done", "item": reasoning("done")}),
         json!({"type": "response.output_item.done", "item": call("a")}),
-        json!({"type": "response.completed", "response": {"output": [reasoning("last"), call("a"), call("b")], "usage": usage}}),
+        json!({
+            "type": "response.completed",
+            "response": {"output": [reasoning("last"), call("a"), call("b")], "usage": usage},
+        }),
     ];
     let parsed = parse(Protocol::OpenaiResponses, &stream).await.unwrap();
     assert_eq!(calls(&parsed.blocks), json!([["a", "look", {}], ["b", "look", {}]]));
@@ -142,7 +155,9 @@ async fn an_error_inside_a_stream_fails_the_reply_even_after_its_finish() {
     let finish = json!({"choices": [{"delta": {}, "finish_reason": "stop"}]});
     let upstream =
         json!({"error": {"code": 400, "message": "Failed", "metadata": {"raw": "maximum context length"}}});
-    let failed = json!({"type": "response.failed", "response": {"error": {"code": "server_error", "message": "Oops"}}});
+    let failed = json!({
+        "type": "response.failed", "response": {"error": {"code": "server_error", "message": "Oops"}},
+    });
     let flat = json!({"type": "error", "code": "insufficient_quota", "message": "Pay"});
     let overloaded = json!({"type": "error", "error": {"type": "overloaded_error", "message": "Busy"}});
     for (protocol, stream, kind) in [

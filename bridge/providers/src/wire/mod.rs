@@ -1,7 +1,8 @@
 //! The three wire protocols.
 //!
-//! Each writes a request, assembles a stream into the body that it stands for, and parses such a body. They work on
-//! JSON values, because fields that they do not know must survive, and servers differ in which they leave out.
+//! Each writes a request, assembles a stream into the body that it stands for, and parses such a body. They
+//! work on JSON values, because fields that they do not know must survive, and servers differ in which they
+//! leave out.
 
 pub mod anthropic;
 pub mod chat;
@@ -111,7 +112,8 @@ impl Protocol {
     }
 }
 
-/// `arguments` may be JSON text, as it should be on some protocols, or a value, as it should be on the others.
+/// `arguments` may be JSON text, as it should be on some protocols, or a value, as it should be on the
+/// others.
 pub fn call(id: &Value, tool: &Value, arguments: &Value) -> Call {
     Call {
         id: CallId::random(),

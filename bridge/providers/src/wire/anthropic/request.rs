@@ -20,9 +20,10 @@ pub fn write(replay: &Replay<'_>) -> Value {
         "temperature": model.temperature,
         "thinking": thinking.map(|thinking| json!({"type": thinking})),
         "output_config": effort.map(|effort| json!({"effort": effort})),
-        // This mark moves with the end of the history. The one on the system prompt serves other conversations too.
+        // This mark moves with the end of the history. The one on the system prompt serves other
+        // conversations too.
         "cache_control": (replay.vendor.caching == Caching::OnRequest).then_some(&cache),
-        "tools": (!replay.tools.is_empty()).then(|| replay.tools.iter().copied().map(tool).collect::<Value>()),
+        "tools": replay.tools_as(tool),
         "system": replay.system.map(|text| json!([{"type": "text", "text": text, "cache_control": cache}])),
         "messages": replay.entries.iter().map(message).collect::<Value>(),
         "tool_choice": match &replay.tool_choice {
@@ -57,7 +58,9 @@ fn message(entry: &Entry<'_>) -> Value {
 
 fn content(shown: &Shown<'_>) -> Value {
     let images = shown.images.iter().map(|image| {
-        json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.data}})
+        json!({
+            "type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.data},
+        })
     });
     // A result may be all white space, which is refused as a text block.
     let text = if shown.text.trim().is_empty() { "[Only white space]" } else { &shown.text };

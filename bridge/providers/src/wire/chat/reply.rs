@@ -89,7 +89,8 @@ impl Assembler for Stream {
 }
 
 impl Stream {
-    /// `index` alone cannot tell calls apart: Gemini leaves it out, and some servers give every call the same.
+    /// `index` alone cannot tell calls apart: Gemini leaves it out, and some servers give every call the
+    /// same.
     fn grow_call(&mut self, fragment: &Value) -> Result<(), Failure> {
         let (index, id) = (fragment["index"].as_u64(), text(&fragment["id"]));
         let name = text(&fragment["function"]["name"]);
@@ -132,7 +133,8 @@ impl Stream {
 }
 
 impl StreamedCall {
-    /// Ids can be empty or repeat, so a fragment that names a tool may start a call although its id is not new.
+    /// Ids can be empty or repeat, so a fragment that names a tool may start a call although its id is not
+    /// new.
     fn goes_on_with(&self, name: &str, arguments: &str) -> bool {
         let is_whole =
             || self.arguments.ends_with('}') && serde_json::from_str::<IgnoredAny>(&self.arguments).is_ok();

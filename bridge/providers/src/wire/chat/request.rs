@@ -21,7 +21,7 @@ pub fn write(replay: &Replay<'_>) -> Value {
         "reasoning_effort": model.reasoning_effort,
         "cache_control": asks_for_caching.then(|| json!({"type": "ephemeral"})),
         "prompt_cache_key": (vendor.caching == Caching::RoutedByField).then_some(&replay.cache_key),
-        "tools": (!replay.tools.is_empty()).then(|| replay.tools.iter().copied().map(tool).collect::<Value>()),
+        "tools": replay.tools_as(tool),
         "messages": messages(replay),
         "tool_choice": match &replay.tool_choice {
             ToolChoice::Auto => Value::Null,

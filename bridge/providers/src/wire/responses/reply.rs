@@ -7,7 +7,8 @@ use crate::failure::Failure;
 use crate::wire::json::{self, fields_but, list, overlay, text};
 use crate::wire::{self, Assembler, OnDelta, Parsed, Progress, Protocol, Stop};
 
-/// Items are taken whole as each is done: that copy has the valid encrypted reasoning, and every server sends it.
+/// Items are taken whole as each is done: that copy has the valid encrypted reasoning, and every server sends
+/// it.
 #[derive(Default)]
 pub struct Stream {
     items: Vec<Value>,

@@ -21,7 +21,7 @@ pub fn write(replay: &Replay<'_>) -> Value {
         "temperature": model.temperature,
         "reasoning": model.reasoning_effort.as_ref().map(|effort| json!({"effort": effort})),
         "prompt_cache_key": (replay.vendor.caching == Caching::RoutedByField).then_some(&replay.cache_key),
-        "tools": (!replay.tools.is_empty()).then(|| replay.tools.iter().copied().map(tool).collect::<Value>()),
+        "tools": replay.tools_as(tool),
         "instructions": replay.system,
         "input": replay.entries.iter().flat_map(items).collect::<Value>(),
         "tool_choice": match &replay.tool_choice {
@@ -35,7 +35,10 @@ pub fn write(replay: &Replay<'_>) -> Value {
 pub fn tool(tool: &ToolSchema) -> Value {
     let ToolSchema { name, description, parameters } = tool;
     // Left out, `strict` is taken as true, which makes every parameter a required one.
-    json!({"type": "function", "name": name, "description": description, "parameters": parameters, "strict": false})
+    json!({
+        "type": "function", "name": name, "description": description, "parameters": parameters,
+        "strict": false,
+    })
 }
 
 pub fn results(answers: &[Answer<'_>]) -> Vec<Value> {
@@ -62,8 +65,8 @@ fn content(shown: &Shown<'_>) -> Value {
     [json!({"type": "input_text", "text": shown.text})].into_iter().chain(images).collect()
 }
 
-/// Item ids tie reasoning to what follows it, and each is refused without the other. So if any reasoning cannot
-/// go back as it came, all of it stays out, and so do the ids.
+/// Item ids tie reasoning to what follows it, and each is refused without the other. So if any reasoning
+/// cannot go back as it came, all of it stays out, and so do the ids.
 fn output(parts: &[Part<'_>]) -> Vec<Value> {
     let mut items: Vec<Value> = parts.iter().map(item).collect();
     let is_reasoning = |item: &Value| item["type"] == "reasoning";
