@@ -2,7 +2,7 @@
 
 use axum::Router;
 use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE};
 use axum::response::{Html, Redirect};
 use axum::routing::get;
 use gangway_tests::client::content;
@@ -55,6 +55,8 @@ async fn a_page_reads_as_markdown_of_what_is_visible() {
         .route("/moved", get(Redirect::to("/birds/herons")))
         .route("/lost", get((StatusCode::NOT_FOUND, Html("No such bird"))))
         .route("/broken", get(StatusCode::INTERNAL_SERVER_ERROR))
+        .route("/raw", get(([(CONTENT_SECURITY_POLICY, "sandbox")], Html("Raw <a href=/app>file</a>"))))
+        .route("/app", page("<div style=overflow:hidden><div style=position:fixed;inset:0>An app"))
         .route("/japanese", get(japanese))
         .route("/json", get(([(CONTENT_TYPE, "application/json")], r#"{"a_b": [1]}"#)))
         .route("/feed", get(([(CONTENT_TYPE, "text/xml")], "<feed><entry>One</entry></feed>")))
@@ -70,6 +72,8 @@ async fn a_page_reads_as_markdown_of_what_is_visible() {
 
     assert_has!(web.browse("/lost").await["content"], "Status: 404\n\nNo such bird");
     assert_has!(web.browse("/broken").await["content"], "Status: 500\n\nThe page shows no text.");
+    assert_has!(web.browse("/raw").await["content"], "Raw [file]");
+    assert_eq!(web.act("/raw", json!([click("a")])).await["details"]["text"], "An app");
     assert_eq!(web.browse("/japanese").await["details"]["text"], "日本語");
     assert_has!(web.browse("/json").await["content"], r#"{"a_b": [1]}"#);
     assert_has!(web.browse("/feed").await["content"], "<entry>One</entry>");

@@ -25,6 +25,12 @@
   const firstScheduled = new Map();
   let changedAt = -Infinity;
 
+  // In a document that may run no scripts, such as a code host's raw file, no callback is ever called.
+  let callbacksRun = false;
+  const probe = new EventTarget();
+  probe.addEventListener("probe", () => (callbacksRun = true));
+  probe.dispatchEvent(new Event("probe"));
+
   /** @param {Function} callback */
   function isPolling(callback) {
     const source = sourceOf.call(callback).slice(0, 200);
@@ -82,6 +88,7 @@
 
   /** @param {(resolve: (value?: unknown) => void) => void} subscribe */
   function briefly(subscribe) {
+    if (!callbacksRun) return Promise.resolve();
     return new Promise((resolve) => {
       subscribe(resolve);
       later(resolve, ANSWER_MS);

@@ -228,14 +228,33 @@ function isConcealed(element, style) {
   if (style.display === "contents") return false;
   if (!element.checkVisibility() || style.contentVisibility === "hidden") return true;
   const isClipped = style.overflow !== "visible" && !element.matches("html, body");
-  const isPlaced = style.position === "absolute" || style.position === "fixed";
+  const isPlaced = isPlacedFreely(style);
   const isClear = style.opacity === "0";
   // Pages hide a real control behind a prettier one, and it is still the one to use.
   if (!(isClipped || isPlaced || isClear) || element.matches("input, select")) return false;
   const { width, height, top, right, bottom } = element.getBoundingClientRect();
-  if (isClipped && style.display !== "inline" && Math.min(width, height) <= 1) return true;
+  if (isClipped && style.display !== "inline" && Math.min(width, height) <= 1) return !leaks(element);
   // What is clear further down usually fades in when it is scrolled to.
   return (isPlaced && (right + scrollX < 0 || bottom + scrollY < 0)) || (isClear && top < innerHeight);
+}
+
+/**
+ * Whether something in a box is placed beyond the reach of its clipping, as the whole of an app may be.
+ * @param {Element} box
+ */
+function leaks(box) {
+  return [...box.querySelectorAll("*")].some(
+    (inner) =>
+      inner instanceof HTMLElement &&
+      !box.contains(inner.offsetParent) &&
+      isPlacedFreely(getComputedStyle(inner)) &&
+      isVisible(inner),
+  );
+}
+
+/** @param {CSSStyleDeclaration} style */
+function isPlacedFreely({ position }) {
+  return position === "absolute" || position === "fixed";
 }
 
 /**
