@@ -11,4 +11,10 @@ mod http_request;
 
 mod providers;
 
+mod api;
+mod egress;
+mod restart;
+mod sandbox;
+mod start;
 mod terminal;
+mod turns;

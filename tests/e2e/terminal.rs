@@ -30,7 +30,10 @@ async fn the_result_says_how_the_command_ended_with_its_output_so_far() {
     let failed = run(&agent, "echo out; echo err >&2; exit 124").await;
     assert_eq!(content(&failed), "out\n[stderr]\nerr\n[Exit code 124.]");
     assert_eq!(ending(&failed), ("exited", Some(124), true));
-    assert_eq!((&failed["details"]["stdout"], &failed["details"]["stderr"]), (&json!("out\n"), &json!("err\n")));
+    assert_eq!(
+        (&failed["details"]["stdout"], &failed["details"]["stderr"]),
+        (&json!("out\n"), &json!("err\n"))
+    );
 
     let late = run_for(&agent, "echo step-one; sleep 99", 1).await;
     assert_eq!(ending(&late), ("timed_out", None, true));
@@ -43,7 +46,10 @@ async fn the_result_says_how_the_command_ended_with_its_output_so_far() {
     }
     assert_eq!(ending(&run(&agent, "exit 139").await), ("exited", Some(139), true));
 
-    assert_has!(run_for(&agent, "true", 9_999).await["content"], "`timeout` was lowered to its maximum of 120");
+    assert_has!(
+        run_for(&agent, "true", 9_999).await["content"],
+        "`timeout` was lowered to its maximum of 120"
+    );
     assert_has!(run(&agent, "mkdir x && rm -rf x").await["content"], "destructive: it deletes whole folders");
     assert_has!(run(&agent, "echo \0").await["content"], "cannot hold a NUL");
 }
@@ -114,7 +120,10 @@ async fn a_cd_lasts_for_its_conversation_until_the_folder_is_gone() {
 
     said(json!({"command": "mkdir -p \"it's here\"/sub && cd \"it's here\" && X=1 && exit 1"})).await;
     assert_eq!(said(json!({"command": "pwd; echo ${X-unset}"})).await, "/root/it's here\nunset\n");
-    assert_eq!(said(json!({"command": "pwd; cd /", "working_directory": "sub"})).await, "/root/it's here/sub\n");
+    assert_eq!(
+        said(json!({"command": "pwd; cd /", "working_directory": "sub"})).await,
+        "/root/it's here/sub\n"
+    );
     assert_eq!(said(json!({"command": "pwd", "working_directory": "~"})).await, "/root\n");
     assert_has!(said(json!({"command": "pwd", "working_directory": "nowhere"})).await, "is not a folder");
     assert_eq!(content(&second.call("terminal", json!({"command": "pwd"})).await), "/root\n");
@@ -125,7 +134,10 @@ async fn a_cd_lasts_for_its_conversation_until_the_folder_is_gone() {
 
     said(json!({"command": "mkdir gone && cd gone && rmdir ../gone"})).await;
     let fallen_back = said(json!({"command": "pwd"})).await;
-    assert_eq!(fallen_back, "/root\n[The working directory /root/it's here/gone is gone, so this ran in /root.]");
+    assert_eq!(
+        fallen_back,
+        "/root\n[The working directory /root/it's here/gone is gone, so this ran in /root.]"
+    );
     assert_eq!(said(json!({"command": "pwd"})).await, "/root\n");
 }
 
@@ -133,9 +145,14 @@ async fn a_cd_lasts_for_its_conversation_until_the_folder_is_gone() {
 async fn output_is_clean_text() {
     let bridge = Bridge::start().await;
     let agent = bridge.agent("a").conversation("stored");
-    let said = async |command: &str| content(&agent.call("terminal", json!({"command": command})).await).to_owned();
+    let said =
+        async |command: &str| content(&agent.call("terminal", json!({"command": command})).await).to_owned();
     assert_eq!(said(r"printf '\xe6\x97'; sleep 0.3; printf '\xa5\0\xff\n'").await, "日\u{fffd}\u{fffd}\n");
-    assert_eq!(said(r"for i in $(seq 3000); do printf '\r\e[32m%s of 3000\e[0m' $i; done; printf '\rFAILED\n'").await, "FAILED\n");
+    assert_eq!(
+        said(r"for i in $(seq 3000); do printf '\r\e[32m%s of 3000\e[0m' $i; done; printf '\rFAILED\n'")
+            .await,
+        "FAILED\n"
+    );
     assert_eq!(said("printf é | wc -m").await, "1\n");
 }
 
@@ -150,7 +167,10 @@ async fn long_output_keeps_its_head_and_tail_and_names_a_file_with_the_rest() {
     assert_lacks!(result["content"], "the-only-error");
     let file = result["details"]["stdout_file"].as_str().unwrap();
     assert_has!(result["content"], format!("the whole is in {file}]"));
-    assert_eq!(agent.shell(&format!("grep -n error {file}; wc -l <{file}")).await, "6001:the-only-error\n12001\n");
+    assert_eq!(
+        agent.shell(&format!("grep -n error {file}; wc -l <{file}")).await,
+        "6001:the-only-error\n12001\n"
+    );
 
     for prefix in ["", "a", "ab"] {
         let wide = run(&agent, &format!("echo {prefix}{}", "語".repeat(7_000))).await;
@@ -172,7 +192,8 @@ async fn a_flood_costs_no_memory_and_does_not_starve_the_timeout() {
     let agent = bridge.agent("a");
     let conversation = agent.conversation("watched");
     let _stalled_client = conversation.follow(0).await;
-    let bridge_peak = || peak_memory(&std::fs::read_to_string(format!("/proc/{}/status", bridge.process_id())).unwrap());
+    let bridge_peak =
+        || peak_memory(&std::fs::read_to_string(format!("/proc/{}/status", bridge.process_id())).unwrap());
     agent.shell("true").await;
     // Installing the runner set the peak so far.
     std::fs::write(format!("/proc/{}/clear_refs", bridge.process_id()), "5").unwrap();
@@ -203,7 +224,7 @@ async fn the_shell_has_the_images_environment() {
     let bridge = Bridge::start().await;
     let agent = bridge.agent("a");
     agent.shell(r"mkdir -p /opt/x/bin; printf '#!/bin/sh\necho from the image' >/opt/x/bin/x; chmod +x /opt/x/bin/x").await;
-    let container = agent.sandbox().await["container"].as_str().unwrap().to_owned();
+    let container = agent.container().await;
     let changes = ["ENV PATH=/opt/x/bin:/usr/bin:/bin", "USER nobody", "CMD [\"false\"]"];
     let image = Image(docker(&["commit", "-c", changes[0], "-c", changes[1], "-c", changes[2], &container]));
 

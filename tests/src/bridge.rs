@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 
 use rustix::process::{Pid, Signal};
+use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::client::{Agent, Client};
-use crate::eventually;
+use crate::{docker, eventually};
 
 pub const ADMIN_KEY: &str = "the-admin-key-of-the-tests";
 
@@ -114,6 +115,25 @@ impl Install {
     /// All that this install's bridges have printed.
     pub fn log(&self) -> String {
         fs::read_to_string(self.folder().join("log")).unwrap_or_default()
+    }
+
+    /// The ids of this install's containers, running or not.
+    pub fn containers(&self) -> Vec<String> {
+        self.labelled(&["ps", "--all"])
+    }
+
+    pub fn volumes(&self) -> Vec<String> {
+        self.labelled(&["volume", "ls"])
+    }
+
+    fn labelled(&self, list: &[&str]) -> Vec<String> {
+        let log = self.log();
+        let install = log
+            .lines()
+            .find_map(|line| Some(serde_json::from_str::<Value>(line).ok()?.get("install")?.clone()));
+        let filter =
+            format!("label=gangway.install={}", install.expect("no bridge has started").as_str().unwrap());
+        docker(&[list, &["--quiet", "--filter", &filter]].concat()).lines().map(str::to_owned).collect()
     }
 
     async fn serve(&self) -> (Process, Client) {

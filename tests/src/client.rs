@@ -125,6 +125,10 @@ impl Agent {
         self.client.get(&format!("{}/sandbox", self.path)).await
     }
 
+    pub async fn container(&self) -> String {
+        self.sandbox().await["container"].as_str().expect("the agent has no container").to_owned()
+    }
+
     /// Stops the container. The next call starts it again.
     pub async fn stop_sandbox(&self) {
         self.client.post(&format!("{}/sandbox/stop", self.path), Value::Null).await;
@@ -155,6 +159,15 @@ impl Conversation {
     /// Sends a message and returns its finished turn.
     pub async fn say(&self, text: &str) -> Value {
         self.send(json!({"text": text})).await
+    }
+
+    /// Sends a message without waiting, and returns its queued turn.
+    pub async fn queue(&self, text: &str) -> Value {
+        let message = json!({"text": text, "wait": false});
+        let (status, turn) =
+            self.agent.client.send(Method::POST, &format!("{}/messages", self.path), message).await;
+        assert_eq!((status, &turn["status"]), (StatusCode::ACCEPTED, &json!("queued")), "{turn}");
+        turn
     }
 
     /// Posts a whole message body and returns the turn.

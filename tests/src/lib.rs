@@ -35,9 +35,9 @@ pub fn docker(arguments: &[&str]) -> String {
 #[macro_export]
 macro_rules! assert_has {
     ($text:expr, $part:expr) => {{
-        let (text, part) = (serde_json::json!($text), $part);
+        let (text, part) = (serde_json::json!($text), $part.to_string());
         let text = text.as_str().unwrap_or_else(|| panic!("not text: {text}"));
-        assert!(text.contains(&*part), "expected {part:?} in:\n{text}");
+        assert!(text.contains(&part), "expected {part:?} in:\n{text}");
     }};
 }
 
@@ -45,8 +45,8 @@ macro_rules! assert_has {
 #[macro_export]
 macro_rules! assert_lacks {
     ($text:expr, $part:expr) => {{
-        let (text, part) = (serde_json::json!($text), $part);
+        let (text, part) = (serde_json::json!($text), $part.to_string());
         let text = text.as_str().unwrap_or_else(|| panic!("not text: {text}"));
-        assert!(!text.contains(&*part), "did not expect {part:?} in:\n{text}");
+        assert!(!text.contains(&part), "did not expect {part:?} in:\n{text}");
     }};
 }

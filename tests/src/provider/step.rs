@@ -38,6 +38,11 @@ impl Step {
         Self::calls([(tool, arguments)])
     }
 
+    /// A `terminal` call.
+    pub fn shell(command: &str) -> Self {
+        Self::call("terminal", serde_json::json!({"command": command, "timeout": 120}))
+    }
+
     pub fn calls<'a>(calls: impl IntoIterator<Item = (&'a str, Value)>) -> Self {
         let calls = calls.into_iter().map(|(tool, arguments)| (tool.to_owned(), arguments.to_string()));
         Self::reply("", calls.collect(), End::Normal)

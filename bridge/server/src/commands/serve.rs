@@ -43,6 +43,7 @@ pub async fn run(config: Config) -> anyhow::Result<ExitCode> {
 
     let url = url(listener.local_addr()?);
     let welcome = welcome(&url, &key_place, &providers, config.defaults.settings.model.as_ref());
+    tracing::info!(install = store.install(), docker = engine.host, url, "starting");
     let fleet = Fleet::new(Containers::new(engine.clone(), store.install(), runner), egress, store.epoch());
     let bridge = Bridge::new(store, providers, Arc::new(fleet), config.defaults);
     bridge.resume().await?;

@@ -1,0 +1,178 @@
+//! The HTTP API's own rules: keys, errors, lists, settings and its document.
+
+use gangway_tests::assert_has;
+use gangway_tests::bridge::{Bridge, Setup};
+use gangway_tests::client::outcome;
+use reqwest::{Method, StatusCode};
+use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+#[tokio::test]
+async fn bad_input_gets_an_error_that_names_the_cause_and_changes_nothing() {
+    let bridge = Bridge::start().await;
+    bridge.agent("a").configure(json!({"max_rounds": 7})).await;
+    let messages = "POST /v1/agents/a/conversations/c/messages";
+    for (request, body, status, code, cause) in [
+        (messages, r#"{"text": "#, 400, "malformed_json", "line 1 column"),
+        (messages, r#"["Hi"]"#, 400, "malformed_json", "one JSON object"),
+        (messages, r#"{"text": "Hi"} x"#, 400, "malformed_json", "trailing"),
+        (messages, r#"{"txt": "Hi"}"#, 400, "bad_request", "unknown field `txt`"),
+        (messages, r#"{"text": 5}"#, 400, "bad_request", "text: invalid type"),
+        (messages, r#"{"text": " "}"#, 400, "bad_request", "needs text or an attachment"),
+        (messages, r#"{"text": "Hi", "model": "gpt"}"#, 400, "bad_request", "provider/name"),
+        (messages, r#"{"text": "Hi", "stream": true, "wait": false}"#, 400, "bad_request", "`stream`"),
+        (
+            messages,
+            r#"{"attachments": [{"name": "a", "data": "*"}]}"#,
+            400,
+            "bad_request",
+            "attachments[0].data",
+        ),
+        (messages, r#"{"attachments": [{"name": "a"}]}"#, 400, "bad_request", "either `name` and `data`"),
+        (messages, "\u{feff}{\"text\": \"Hi\"}\r\n", 400, "provider_not_set_up", "ANTHROPIC_API_KEY"),
+        ("PUT /v1/agents/-a", "{}", 400, "bad_id", "starting with a letter or digit"),
+        ("GET /v1/agents/a/conversations/a%2Fb", "", 400, "bad_id", "\"a/b\" is not an id"),
+        ("PUT /v1/agents/a", r#"{"max_round": 1}"#, 400, "bad_request", "unknown field `max_round`"),
+        (
+            "PATCH /v1/agents/a",
+            r#"{"max_timeout": 601}"#,
+            400,
+            "bad_request",
+            "max_timeout: 601 is out of range",
+        ),
+        ("PATCH /v1/agents/new", r#"{"egress_allow": ["http://x"]}"#, 400, "bad_request", "egress_allow[0]"),
+        ("GET /v1/agents?limit=0", "", 400, "bad_request", "limit: 0 is out of range"),
+        ("GET /v1/agents?page=2", "", 400, "bad_request", "unknown field `page`"),
+        ("GET /v1/tools?format=cohere", "", 400, "bad_request", "`openai-responses`"),
+        ("GET /v1/agents/a/files", "", 400, "bad_request", "missing field `path`"),
+        ("GET /v1/agents/b", "", 404, "no_such_agent", "PUT /v1/agents/b"),
+        ("GET /v1/agents/a/conversations/c/events", "", 404, "no_such_conversation", "`c`"),
+        ("GET /v1/agents/a/conversations/c/turns/7", "", 404, "no_such_turn", "`7`"),
+        ("POST /v1/agents/a/tools/bash", "{}", 404, "no_such_tool", "terminal, file_read"),
+        ("GET /v2", "", 404, "no_such_route", "/openapi.json"),
+        ("DELETE /v1/agents", "", 405, "method_not_allowed", "DELETE"),
+    ] {
+        let (method, path) = request.split_once(' ').unwrap();
+        let (actual, reply) = outcome(bridge.client.request(method.parse().unwrap(), path).body(body)).await;
+        assert_eq!(
+            (actual.as_u16(), reply["error"]["code"].as_str()),
+            (status, Some(code)),
+            "{request} {body}: {reply}"
+        );
+        assert_has!(reply["error"]["message"], cause);
+    }
+    let wrong_arguments =
+        bridge.agent("a").call("terminal", json!({"command": "true", "timeout": "soon"})).await;
+    assert_eq!(wrong_arguments["is_error"], true);
+    assert_has!(wrong_arguments["content"], "`timeout` takes a whole number");
+
+    let agents = bridge.client.get("/v1/agents").await;
+    assert_eq!(
+        (agents["data"].as_array().unwrap().len(), &agents["data"][0]["overrides"]),
+        (1, &json!({"max_rounds": 7}))
+    );
+    assert_eq!(bridge.agent("a").sandbox().await["state"], "none");
+}
+
+#[tokio::test]
+async fn an_oversized_body_is_refused_before_it_is_sent() {
+    let bridge = Bridge::start().await;
+    for (request, length) in [
+        ("PUT /v1/agents/a", 1_000_001_u64),
+        ("POST /v1/agents/a/conversations/c/messages", 70_000_001),
+        ("PUT /v1/agents/a/files?path=f", 2_000_000_001),
+    ] {
+        let mut socket =
+            tokio::net::TcpStream::connect(bridge.client.url.trim_start_matches("http://")).await.unwrap();
+        let key = gangway_tests::bridge::ADMIN_KEY;
+        let head = format!(
+            "{request} HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {key}\r\nContent-Length: {length}\r\n\r\n"
+        );
+        socket.write_all(head.as_bytes()).await.unwrap();
+        let mut reply = String::new();
+        socket.read_to_string(&mut reply).await.unwrap();
+        assert!(reply.starts_with("HTTP/1.1 413") && reply.contains("takes at most"), "{reply}");
+    }
+}
+
+#[tokio::test]
+async fn put_replaces_patch_merges_and_null_follows_the_defaults() {
+    let bridge = Setup::default().agent("max_rounds = 9").start().await;
+    let send = async |method, body| {
+        let agent = bridge.client.ok(method, "/v1/agents/a", body).await;
+        (agent["max_rounds"].as_u64().unwrap(), agent["max_timeout"].as_u64().unwrap())
+    };
+    assert_eq!(send(Method::PUT, json!({"max_rounds": 3})).await, (3, 120));
+    assert_eq!(send(Method::PATCH, json!({"max_timeout": 5})).await, (3, 5));
+    let tools = bridge.client.get("/v1/agents/a/tools?format=anthropic").await;
+    assert_eq!(tools["data"][0]["input_schema"]["properties"]["timeout"]["maximum"], 5);
+    assert_eq!(send(Method::PATCH, json!({"max_rounds": null})).await, (9, 5));
+    assert_eq!(send(Method::PUT, Value::Null).await, (9, 120));
+
+    bridge.agent("a").configure(json!({"tools": ["!terminal"]})).await;
+    let (status, refused) =
+        bridge.client.send(Method::POST, "/v1/agents/a/tools/terminal", json!({"command": "true"})).await;
+    assert_eq!(status, StatusCode::NOT_FOUND);
+    assert_has!(refused["error"]["message"], "`tools` setting");
+}
+
+#[tokio::test]
+async fn without_auto_create_only_put_makes_an_agent_and_lists_come_in_pages() {
+    let bridge = Setup::default().top("auto_create = false").start().await;
+    for (method, path) in
+        [(Method::PATCH, ""), (Method::POST, "/tools/terminal"), (Method::PUT, "/files?path=f")]
+    {
+        assert_eq!(
+            bridge.client.send(method, &format!("/v1/agents/a{path}"), json!({})).await.0,
+            StatusCode::NOT_FOUND
+        );
+    }
+    for id in ["c", "a", "b@x"] {
+        bridge.client.ok(Method::PUT, &format!("/v1/agents/{id}"), json!({})).await;
+        bridge.agent("c").conversation(id).call("terminal", json!({})).await;
+    }
+    for list in ["/v1/agents", "/v1/agents/c/conversations"] {
+        let page = async |query| {
+            let page = bridge.client.get(&format!("{list}?{query}")).await;
+            json!([
+                page["data"].as_array().unwrap().iter().map(|item| &item["id"]).collect::<Vec<_>>(),
+                page["next"]
+            ])
+        };
+        assert_eq!(page("limit=2").await, json!([["a", "b@x"], "b@x"]));
+        assert_eq!(page("limit=1&after=b@x").await, json!([["c"], null]));
+    }
+}
+
+#[tokio::test]
+async fn every_route_of_the_document_needs_the_key_unless_it_says_otherwise() {
+    let bridge = Bridge::start().await;
+    let open =
+        |method, path: &str| bridge.client.http.request(method, format!("{}{path}", bridge.client.url));
+    let document = outcome(open(Method::GET, "/openapi.json")).await.1;
+    let mut unguarded = Vec::new();
+    for (path, operations) in document["paths"].as_object().unwrap() {
+        for (method, operation) in operations.as_object().unwrap() {
+            let request = || open(method.to_uppercase().parse().unwrap(), &path.replace(['{', '}'], ""));
+            let statuses = [outcome(request()).await.0, outcome(request().bearer_auth("wrong")).await.0];
+            if operation["security"].is_array() {
+                assert_eq!(statuses, [StatusCode::UNAUTHORIZED; 2], "{method} {path}");
+            } else {
+                assert_eq!(statuses, [StatusCode::OK; 2], "{method} {path}");
+                unguarded.push(path);
+            }
+        }
+    }
+    assert_eq!(unguarded, ["/healthz", "/readyz"]);
+
+    let text = document.to_string();
+    for name in text
+        .split("#/components/schemas/")
+        .skip(1)
+        .map(|rest| rest.split('"').next().unwrap())
+        .chain(["TerminalDetails"])
+    {
+        assert!(document["components"]["schemas"][name].is_object(), "{name}");
+    }
+    gangway_tests::assert_lacks!(bridge.install.log(), "ERROR");
+}
