@@ -79,7 +79,7 @@ async fn the_log_is_structured_and_no_key_reaches_it_or_the_sandbox() {
     let bridge = provider.setup().env("GANGWAY_LOG", "trace").start().await;
     provider.script([
         Step::shell("env; cat /proc/1/environ"),
-        Step::error(401, format!("Bad key {}", provider::KEY)),
+        Step::error(401, format!("Bad key anthropic-{}", provider::KEY)),
     ]);
     let conversation = bridge.agent("a").conversation("c");
     assert_eq!(conversation.say("Go").await["error"]["code"], "provider_key_refused");

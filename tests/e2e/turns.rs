@@ -257,10 +257,7 @@ async fn events_stream_live_and_resume_with_no_gap_or_repeat() {
     let stored = conversation.events().await;
     assert!(streamed.iter().filter(|event| event.get("seq").is_some()).eq(&stored));
     assert!(stored.iter().map(|event| event["seq"].as_u64().unwrap()).eq(1..=7));
-    assert_eq!(
-        (&stored[3]["arguments"], &stored[4]["result"]["content"]),
-        (&json!({"command": "echo hi"}), &json!("hi\n"))
-    );
+    assert_eq!([&stored[3]["arguments"]["command"], &stored[4]["result"]["content"]], ["echo hi", "hi\n"]);
     let page = bridge.client.get(&format!("{}/events?after=2&limit=3", conversation.path)).await;
     assert_eq!(page, json!({"data": stored[2..5], "next": 5}));
 

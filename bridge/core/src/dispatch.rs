@@ -24,8 +24,6 @@ use crate::{Bridge, Error};
 
 const MAX_PARALLEL_CALLS: usize = 8;
 
-const MAX_IMAGES_PER_RESULT: usize = 4;
-
 /// How much of a call's output is shown live.
 const MAX_LIVE_BYTES: usize = 1_000_000;
 
@@ -357,7 +355,7 @@ fn capped(mut result: ToolResult, max_bytes: usize) -> ToolResult {
         "(no output)".clone_into(&mut result.content);
     }
     let images = result.images.len();
-    result.images.truncate(MAX_IMAGES_PER_RESULT);
+    result.images.truncate(ToolResult::MAX_IMAGES);
     result.images.retain(Image::is_well_formed);
     if result.images.len() < images {
         result.content += "\n[An image was left out: it was malformed, too large or one too many.]";

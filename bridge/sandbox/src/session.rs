@@ -104,7 +104,7 @@ impl Session {
     ) -> io::Result<Delivery> {
         let mut is_cancel_sent = cancel.is_cancelled();
         let intent = if is_cancel_sent { Intent::Cancel } else { call.intent };
-        let mut channel = self.request(&Request::Call(Call { intent, ..call.clone() })).await?;
+        let mut channel = self.request(&Request::Call(Box::new(Call { intent, ..call.clone() }))).await?;
         let finished = loop {
             tokio::select! {
                 update = channel.receiver.receive_up_to(MAX_RESULT_FRAME_BYTES) => match update? {

@@ -103,7 +103,7 @@ impl Runner {
                     if link_closed.is_cancelled() {
                         return Ok(());
                     }
-                    self.calls.start_or_join(call, &self.machine)
+                    self.calls.start_or_join(*call, &self.machine)
                 };
                 self.calls.follow(kept, &mut channel).await
             }

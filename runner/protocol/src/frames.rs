@@ -47,7 +47,7 @@ pub enum Request {
     /// Each further frame is sent back as it came.
     Heartbeat,
     /// [`CallUpdate`]s come back, and [`CallControl`]s may follow.
-    Call(Call),
+    Call(Box<Call>),
     /// Answered by a [`FileReply`], then the bytes.
     Download { path: String },
     /// Followed by the bytes, then answered by a [`FileReply`].

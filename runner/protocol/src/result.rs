@@ -20,6 +20,8 @@ pub struct ToolResult {
 }
 
 impl ToolResult {
+    pub const MAX_IMAGES: usize = 4;
+
     pub fn error(content: impl Into<String>) -> Self {
         Self {
             content: content.into(),
