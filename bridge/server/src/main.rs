@@ -1,10 +1,12 @@
 //! `gangway`: the bridge, and its command line.
 
 mod api;
+mod client;
 mod commands;
 mod config;
 mod data_folder;
 mod logging;
+mod screen;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -28,6 +30,14 @@ struct CommandLine {
 enum Command {
     /// Run the bridge
     Serve,
+    /// Talk to an agent
+    Chat(commands::chat::Options),
+    /// Run a command in an agent's sandbox
+    Exec(commands::exec::Options),
+    /// Copy a file into or out of an agent's sandbox
+    Cp(commands::cp::Options),
+    /// Check that this host can run the bridge, and say how to mend what cannot work
+    Doctor,
     /// Build the sandbox image, if it is missing
     BuildImage,
     /// Remove this install's containers, volumes and data
@@ -40,7 +50,10 @@ async fn main() -> ExitCode {
     #[expect(deprecated, reason = "the other provider needs a long C build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     run(CommandLine::parse()).await.unwrap_or_else(|error| {
-        eprintln!("gangway: {error:#}");
+        if error.is::<screen::ReaderLeft>() {
+            return ExitCode::from(screen::ReaderLeft::EXIT_CODE);
+        }
+        eprintln!("gangway: {}", screen::plain(&format!("{error:#}")));
         ExitCode::FAILURE
     })
 }
@@ -49,6 +62,10 @@ async fn run(command_line: CommandLine) -> anyhow::Result<ExitCode> {
     let config = Config::load(command_line.config.as_deref())?;
     match command_line.command {
         Command::Serve => commands::serve::run(config).await,
+        Command::Chat(options) => commands::chat::run(config, options).await,
+        Command::Exec(options) => commands::exec::run(config, options).await,
+        Command::Cp(options) => commands::cp::run(config, options).await,
+        Command::Doctor => commands::doctor::run(config).await,
         Command::BuildImage => commands::build_image::run(config).await,
         Command::Purge(options) => commands::purge::run(config, options).await,
     }

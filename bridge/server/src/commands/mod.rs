@@ -1,5 +1,15 @@
 //! One module for each command.
 
 pub mod build_image;
+pub mod chat;
+pub mod cp;
+pub mod doctor;
+pub mod exec;
 pub mod purge;
 pub mod serve;
+
+/// The agent of someone who names none.
+const DEFAULT_AGENT: &str = "me";
+
+/// The exit code after Ctrl-C or a cancel, as shells have it.
+const CANCELLED: u8 = 130;

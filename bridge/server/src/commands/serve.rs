@@ -64,7 +64,7 @@ pub async fn run(config: Config) -> anyhow::Result<ExitCode> {
     std::process::exit(0)
 }
 
-fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
+pub fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     Ok(async move {
         tokio::select! {
@@ -97,7 +97,7 @@ fn welcome(url: &str, key_place: &str, providers: &Providers, model: Option<&Mod
 }
 
 /// What to type to run this program.
-fn own_command() -> String {
+pub fn own_command() -> String {
     let Ok(this) = std::env::current_exe() else { return "gangway".to_owned() };
     let path = std::env::var_os("PATH").unwrap_or_default();
     let on_path = std::env::split_paths(&path).find_map(|folder| folder.join("gangway").canonicalize().ok());

@@ -35,7 +35,7 @@ pub enum Shell {
     Bash,
 }
 
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct TerminalDetails {
     /// The shell's status, 128 plus the number for a signal. Null if the command was stopped or lost.
     pub exit_code: Option<i32>,

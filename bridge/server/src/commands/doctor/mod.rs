@@ -1,0 +1,103 @@
+//! `gangway doctor`: tries all that the bridge depends on, without touching the install.
+
+mod report;
+mod scratch;
+
+use std::process::ExitCode;
+
+use anyhow::Context;
+use gangway_core::model::Models;
+use gangway_providers::Providers;
+use gangway_sandbox::docker::{Engine, image};
+
+use self::report::Report;
+use self::scratch::Verdict;
+use super::CANCELLED;
+use crate::config::Config;
+
+pub async fn run(config: Config) -> anyhow::Result<ExitCode> {
+    let mut report = Report::default();
+    report.check("configuration", check_configuration(&config).await);
+    check_providers(&config, &mut report).await;
+
+    let engine = report.require("engine", connect(&config).await);
+    let mut has_image = false;
+    if let Some(engine) = &engine {
+        report.check("limits", check_limits(engine).await);
+        has_image = report.check("image", check_image(&config, engine).await);
+    }
+    let runner = report.require("runner", config.runner().map(|runner| (runner, "found".to_owned())));
+
+    match (engine, runner) {
+        (Some(engine), Some(runner)) if has_image => {
+            if scratch::check(&config, engine, runner, &mut report).await? == Verdict::Interrupted {
+                return Ok(CANCELLED.into());
+            }
+        }
+        _ => report.skip("sandbox", "it needs the engine, the image and the runner"),
+    }
+    Ok(report.conclude())
+}
+
+/// What loading the configuration leaves for `serve` to find out.
+async fn check_configuration(config: &Config) -> anyhow::Result<String> {
+    config.egress()?;
+    config.environment.secret("GANGWAY_API_KEY")?;
+    let addresses = tokio::net::lookup_host(&config.listen).await.map(drop);
+    addresses
+        .with_context(|| format!("cannot listen on {}; set GANGWAY_LISTEN to a host:port", config.listen))?;
+    Ok(format!("listens on {}, with data in {}", config.listen, config.data_folder.0.display()))
+}
+
+async fn check_providers(config: &Config, report: &mut Report) {
+    let providers = match config.providers() {
+        Ok(providers) => providers,
+        Err(error) => return report.fail("providers", &error),
+    };
+    let names = providers.ready();
+    let checks = futures::future::join_all(names.iter().map(|name| providers.check(name))).await;
+    for (name, checked) in names.into_iter().zip(checks) {
+        match checked {
+            Ok(None) => report.pass("provider", &format!("{name} answers")),
+            Ok(Some(warning)) => report.warn("provider", &warning),
+            Err(error) => report.fail("provider", &error.into()),
+        }
+    }
+    check_model(config, &providers, report);
+}
+
+fn check_model(config: &Config, providers: &Providers, report: &mut Report) {
+    let chosen = config.defaults.settings.model.as_ref();
+    match providers.resolve(chosen) {
+        Ok(model) => report.pass("model", model.as_str()),
+        Err(error) if chosen.is_some() => report.fail("model", &error.into()),
+        // Tools and files work without one.
+        Err(error) => report.warn("model", &error.to_string()),
+    }
+}
+
+async fn connect(config: &Config) -> anyhow::Result<(Engine, String)> {
+    let engine = config.engine().await?;
+    let description = format!("Docker {} at {}", engine.release().await?, engine.host);
+    Ok((engine, description))
+}
+
+async fn check_limits(engine: &Engine) -> anyhow::Result<String> {
+    let unenforced = engine.unenforced_limits().await?;
+    anyhow::ensure!(
+        unenforced.is_empty(),
+        "this engine cannot enforce {}, so one sandbox can starve the host. Turn on those cgroup controllers, or \
+         for rootless Docker delegate them to its user; `docker info` names what is missing",
+        unenforced.join(", ")
+    );
+    Ok("memory, processors and processes are enforced".to_owned())
+}
+
+async fn check_image(config: &Config, engine: &Engine) -> anyhow::Result<String> {
+    let (name, remedy) = match &config.defaults.settings.image {
+        Some(own) => (own.as_str().to_owned(), format!("docker pull {}", own.as_str())),
+        None => (image::default_name(), "gangway build-image".to_owned()),
+    };
+    anyhow::ensure!(engine.has_image(&name).await?, "{name} is missing: run `{remedy}`");
+    Ok(name)
+}

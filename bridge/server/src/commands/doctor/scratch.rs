@@ -1,0 +1,152 @@
+//! The checks that need a sandbox. It belongs to a temporary install, which no running bridge knows of.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use anyhow::Context;
+use axum::response::Html;
+use gangway_core::agent::Agent;
+use gangway_core::settings::Settings;
+use gangway_core::{Bridge, Defaults};
+use gangway_providers::Providers;
+use gangway_sandbox::Fleet;
+use gangway_sandbox::docker::{Containers, Engine, RunnerBinary};
+use gangway_sandbox::egress::Egress;
+use gangway_store::SqlStore;
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::report::Report;
+use crate::commands::serve::stop_requested;
+use crate::config::Config;
+
+/// The name under which the sandbox reaches the doctor's own listener.
+const SITE: &str = "doctor.gangway.test";
+
+const PAGE: &str = "<title>Doctor</title><body><script>document.write(6 * 7, ' by script')</script>";
+
+/// The programs that tools run, each with its Debian package.
+const PROGRAMS: [(&str, &str); 3] =
+    [("bash", "bash"), ("pdftotext", "poppler-utils"), ("pdfinfo", "poppler-utils")];
+
+#[derive(PartialEq)]
+pub enum Verdict {
+    Reported,
+    Interrupted,
+}
+
+pub async fn check(
+    config: &Config,
+    engine: Engine,
+    runner: RunnerBinary,
+    report: &mut Report,
+) -> anyhow::Result<Verdict> {
+    let stop = stop_requested()?;
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot listen on loopback")?;
+    let egress = only_to(listener.local_addr()?)?;
+    let site = axum::serve(listener, axum::Router::new().fallback(async || Html(PAGE)));
+    let _serving = AbortOnDropHandle::new(tokio::spawn(site.into_future()));
+
+    let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
+    let store = Arc::new(SqlStore::open_sqlite(&folder.path().join("scratch.db")).await?);
+    let fleet = Fleet::new(Containers::new(engine.clone(), store.install(), runner), egress, store.epoch());
+    let no_providers = Providers::new(&Default::default(), &Default::default(), &|_| None)?;
+    let bridge = Bridge::new(store.clone(), Arc::new(no_providers), Arc::new(fleet), defaults(config));
+    let scratch = Scratch { agent: bridge.ensure_agent(&"doctor".parse()?).await?, bridge };
+
+    let mut verdict = Verdict::Reported;
+    // Not to be interrupted, or the engine could make the container after the purge.
+    if report.check("sandbox", scratch.start(store.install()).await) {
+        tokio::select! {
+            biased;
+            () = stop => verdict = Verdict::Interrupted,
+            () = scratch.check_tools(report) => {}
+        }
+    }
+    // This keeps a call that is under way from making the sandbox again. The purge covers a failure.
+    let _ = scratch.bridge.sandboxes.remove(&scratch.agent).await;
+    engine.purge(store.install()).await.context("cannot remove the scratch sandbox")?;
+    Ok(verdict)
+}
+
+fn only_to(listener: SocketAddr) -> anyhow::Result<Egress> {
+    let config = json!({"routes": {format!("{SITE}:80"): listener}});
+    Ok(Egress::new(serde_json::from_value(config)?, &|_| None)?)
+}
+
+/// The operator's image and limits, with every tool and no way out but the route.
+fn defaults(config: &Config) -> Defaults {
+    let Settings { image, memory_mb, cpus, pids, .. } = config.defaults.settings.clone();
+    let settings = Settings { image, memory_mb, cpus, pids, egress_allow: Vec::new(), ..Settings::default() };
+    Defaults { settings, auto_create: false }
+}
+
+struct Scratch {
+    bridge: Bridge,
+    agent: Agent,
+}
+
+impl Scratch {
+    async fn start(&self, install: &str) -> anyhow::Result<String> {
+        self.bridge.sandboxes.wake(&self.agent).await?;
+        Ok(format!("starts, in the temporary install {install}"))
+    }
+
+    async fn check_tools(&self, report: &mut Report) {
+        if report.check("shell", self.check_shell().await) {
+            report.check("programs", self.check_programs().await);
+        } else {
+            report.skip("programs", "it needs the shell");
+        }
+        if report.check("egress", self.check_egress().await) {
+            report.check("browser", self.check_browser().await);
+        } else {
+            report.skip("browser", "it needs egress");
+        }
+    }
+
+    async fn check_shell(&self) -> anyhow::Result<String> {
+        let command = json!({"command": "cd && echo $((6 * 7)) > answer && cat answer"});
+        self.expect("terminal", command, "42").await.context("use an image with bash, or Gangway's own")?;
+        Ok("runs a command, and writes to /root".to_owned())
+    }
+
+    async fn check_programs(&self) -> anyhow::Result<String> {
+        let mut missing = Vec::new();
+        for (program, package) in PROGRAMS {
+            if self
+                .expect("terminal", json!({"command": format!("command -v {program}")}), program)
+                .await
+                .is_err()
+            {
+                missing.push(format!("{program} (Debian's {package})"));
+            }
+        }
+        anyhow::ensure!(missing.is_empty(), "add these to the image: {}", missing.join(", "));
+        Ok(PROGRAMS.map(|(program, _)| program).join(", "))
+    }
+
+    async fn check_egress(&self) -> anyhow::Result<String> {
+        self.expect("http_request", json!({"url": format!("http://{SITE}/")}), "Doctor").await.context(
+            "the sandbox cannot connect through the bridge. The host's kernel needs nftables with NAT: try \
+             `sudo modprobe -a bridge nft_chain_nat nft_redir nft_reject_ipv4`",
+        )?;
+        Ok("the sandbox connects through the bridge".to_owned())
+    }
+
+    async fn check_browser(&self) -> anyhow::Result<String> {
+        self.expect("web_browse", json!({"url": format!("http://{SITE}/")}), "42 by script").await.context(
+            "the image needs chromium-headless-shell, and Chromium needs enough `memory_mb` and `pids`",
+        )?;
+        Ok("Chromium loads a page, and runs its script".to_owned())
+    }
+
+    /// Fails with the result's own words unless they hold `wanted`.
+    async fn expect(&self, tool: &str, arguments: Value, wanted: &str) -> anyhow::Result<()> {
+        let arguments = serde_json::from_value(arguments)?;
+        let result = self.bridge.call_tool(&self.agent.id, None, tool.to_owned(), arguments).await?;
+        anyhow::ensure!(!result.is_error && result.content.contains(wanted), result.content);
+        Ok(())
+    }
+}
