@@ -5,6 +5,8 @@
 
 mod browser;
 
+mod cli;
+
 mod files;
 
 mod http_request;
