@@ -1,0 +1,47 @@
+//! The benchmark's output, as Markdown that can go into the docs.
+
+use std::fs;
+use std::time::Duration;
+
+use gangway_tests::docker;
+
+/// Names all that a figure depends on.
+pub fn print_setting(samples: usize) {
+    let processor =
+        system_fact("/proc/cpuinfo", "model name").unwrap_or_else(|| std::env::consts::ARCH.to_owned());
+    let cores = std::thread::available_parallelism().unwrap();
+    let memory = system_fact("/proc/meminfo", "MemTotal").unwrap();
+    let gibibytes = memory.trim_end_matches(" kB").parse::<f64>().unwrap() / f64::from(1 << 20);
+    let engine = docker(&[
+        "info",
+        "--format",
+        "Linux {{.KernelVersion}}, Docker {{.ServerVersion}}, cgroup v{{.CgroupVersion}}",
+    ]);
+    let profile =
+        if cfg!(debug_assertions) { "Debug build, whose figures mean little" } else { "Release build" };
+    println!("{processor}, {cores} cores, {gibibytes:.0} GiB. {engine}.");
+    println!("{profile}; {samples} samples for each figure.");
+}
+
+/// One row for each way, with ratios to the first.
+pub fn print<'a>(title: &str, rows: impl Iterator<Item = (&'a str, Vec<Duration>)>) {
+    println!("\n| {title:<36} |    median |   ratio |       p99 |   ratio |");
+    println!("|{:-<38}|----------:|--------:|----------:|--------:|", "");
+    let mut baseline = None;
+    for (name, mut times) in rows {
+        times.sort();
+        let figures =
+            [50, 99].map(|percent| times[(times.len() * percent).div_ceil(100) - 1].as_secs_f64() * 1e3);
+        print!("| {name:<36} |");
+        for (milliseconds, base) in figures.into_iter().zip(*baseline.get_or_insert(figures)) {
+            print!(" {milliseconds:>6.2} ms | {:>6.2}× |", milliseconds / base);
+        }
+        println!();
+    }
+}
+
+fn system_fact(file: &str, name: &str) -> Option<String> {
+    let facts = fs::read_to_string(file).ok()?;
+    let (_, value) = facts.lines().find(|line| line.starts_with(name))?.split_once(':')?;
+    Some(value.trim().to_owned())
+}
