@@ -158,12 +158,12 @@ async fn every_route_of_the_document_needs_the_key_unless_it_says_otherwise() {
             if operation["security"].is_array() {
                 assert_eq!(statuses, [StatusCode::UNAUTHORIZED; 2], "{method} {path}");
             } else {
-                assert_eq!(statuses, [StatusCode::OK; 2], "{method} {path}");
+                assert!(!statuses.contains(&StatusCode::UNAUTHORIZED), "{method} {path}");
                 unguarded.push(path);
             }
         }
     }
-    assert_eq!(unguarded, ["/healthz", "/readyz"]);
+    assert_eq!(unguarded, ["/healthz", "/readyz", "/v1/link"]);
 
     let text = document.to_string();
     for name in text

@@ -13,10 +13,21 @@ mod http_request;
 
 mod providers;
 
+mod admin;
 mod api;
+mod compose;
+mod crash;
 mod egress;
+mod isolation;
+mod lifecycle;
+mod long;
+mod network;
+mod operations;
+mod own_keys;
 mod restart;
 mod sandbox;
+mod shell;
 mod start;
+mod tenancy;
 mod terminal;
 mod turns;

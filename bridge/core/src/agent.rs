@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use crate::secrets::Secrets;
 use crate::settings::{Overrides, Settings};
 use crate::store::{AgentRecord, Page};
 use crate::{Bridge, Error};
@@ -57,6 +58,12 @@ gangway_protocol::random_id!(
     ""
 );
 
+gangway_protocol::random_id!(
+    /// Tells an agent from an earlier one that had the same id.
+    InstanceId,
+    ""
+);
+
 #[derive(Debug, thiserror::Error)]
 #[error("{0:?} is not an id: use up to 128 letters, digits and ._@:-, starting with a letter or digit")]
 pub struct BadId(String);
@@ -73,36 +80,58 @@ impl BadId {
 #[derive(Clone, Debug)]
 pub struct Agent {
     pub id: AgentId,
-    pub sandbox: SandboxId,
+    pub instance: InstanceId,
+    /// `None` until it first needs one. This copy may be older than that.
+    pub sandbox: Option<SandboxId>,
     pub created_at: Timestamp,
     /// What was set for this agent alone.
     pub overrides: Overrides,
     /// The defaults, with the overrides applied.
     pub settings: Settings,
+    pub secrets: Secrets,
+}
+
+impl Agent {
+    pub fn check_active(&self) -> Result<(), Error> {
+        if self.settings.suspended { Err(Error::Suspended) } else { Ok(()) }
+    }
 }
 
 impl Bridge {
     pub async fn agent(&self, id: &AgentId) -> Result<Agent, Error> {
         let record = self.store.agent(id).await?.ok_or_else(|| Error::NoSuchAgent(id.clone()))?;
-        Ok(self.with_settings(record))
+        Ok(self.records.agent_from(record)?)
     }
 
     pub async fn agents(&self, page: &Page<AgentId>) -> Result<Vec<Agent>, Error> {
-        Ok(self.store.agents(page).await?.into_iter().map(|record| self.with_settings(record)).collect())
+        self.store
+            .agents(page)
+            .await?
+            .into_iter()
+            .map(|record| Ok(self.records.agent_from(record)?))
+            .collect()
     }
 
     /// The agent that a write names, which is made if need be and `auto_create` allows.
     pub async fn agent_for_write(&self, id: &AgentId) -> Result<Agent, Error> {
         match self.agent(id).await {
-            Err(Error::NoSuchAgent(_)) if self.defaults.auto_create => self.ensure_agent(id).await,
+            Err(Error::NoSuchAgent(_)) if self.records.defaults.auto_create => self.ensure_agent(id).await,
             found => found,
         }
+    }
+
+    /// Like [`Self::agent_for_write`], for work that a suspended agent may not do.
+    pub async fn active_agent(&self, id: &AgentId) -> Result<Agent, Error> {
+        let agent = self.agent_for_write(id).await?;
+        agent.check_active().map(|()| agent)
     }
 
     /// The settings that a write to this agent would meet, without making it.
     pub async fn settings_for_write(&self, id: &AgentId) -> Result<Settings, Error> {
         match self.agent(id).await {
-            Err(Error::NoSuchAgent(_)) if self.defaults.auto_create => Ok(self.defaults.settings.clone()),
+            Err(Error::NoSuchAgent(_)) if self.records.defaults.auto_create => {
+                Ok(self.records.defaults.settings.clone())
+            }
             found => Ok(found?.settings),
         }
     }
@@ -111,43 +140,56 @@ impl Bridge {
     pub async fn ensure_agent(&self, id: &AgentId) -> Result<Agent, Error> {
         let record = AgentRecord {
             id: id.clone(),
-            sandbox: SandboxId::random(),
+            instance: InstanceId::random(),
+            sandbox: None,
+            secrets: None,
             created_at: crate::event::now(),
             overrides: Overrides::default(),
         };
-        Ok(self.with_settings(self.store.add_agent(record).await?))
+        Ok(self.records.agent_from(self.store.add_agent(record).await?)?)
     }
 
     /// Changes an agent's own settings. Its sandbox follows at once, and a running turn at its next round.
     pub async fn configure(
         &self,
         id: &AgentId,
-        change: impl FnOnce(Overrides) -> Overrides + Send,
+        change: impl FnOnce(Overrides) -> Overrides + Send + 'static,
     ) -> Result<Agent, Error> {
-        let _one_change_at_a_time = self.configuring.lock().await;
-        self.store.set_overrides(id, &change(self.agent(id).await?.overrides)).await?;
-        let agent = self.agent(id).await?;
-        self.sandboxes.reconfigure(&agent).await;
-        Ok(agent)
+        let id = id.clone();
+        self.outlive_caller(|bridge| async move {
+            let (agent, following) = {
+                let _one_change_at_a_time = bridge.configuring.lock().await;
+                bridge.store.set_overrides(&id, &change(bridge.agent(&id).await?.overrides)).await?;
+                let agent = bridge.agent(&id).await?;
+                let following = bridge.sandboxes.reconfigure(&agent);
+                (agent, following)
+            };
+            following.await;
+            if agent.settings.suspended {
+                bridge.cancel_work_of(&agent.id).await?;
+                bridge.sandboxes.stop(&agent).await?;
+            }
+            Ok(agent)
+        })
+        .await
     }
 
-    /// Cancels an agent's turns, and removes its sandbox and its data.
+    /// Cancels an agent's turns, and removes its keys, its sandbox and all its data but the usage ledger.
     pub async fn delete_agent(&self, id: &AgentId) -> Result<(), Error> {
         let agent = self.agent(id).await?;
         self.outlive_caller(|bridge| async move {
-            let feeds = bridge.feeds.of_agent(&agent.id);
-            futures::future::try_join_all(feeds.iter().map(|feed| bridge.cancel_all(feed))).await?;
+            bridge.cancel_work_of(&agent.id).await?;
             bridge.sandboxes.remove(&agent).await?;
             bridge.store.delete_agent(&agent.id).await?;
-            feeds.iter().for_each(|feed| feed.announce_deletion());
+            bridge.feeds.of_agent(&agent.id).iter().for_each(|feed| feed.announce_deletion());
             Ok(())
         })
         .await
     }
 
-    fn with_settings(&self, record: AgentRecord) -> Agent {
-        let AgentRecord { id, sandbox, created_at, overrides } = record;
-        Agent { id, sandbox, created_at, settings: self.defaults.settings.with(&overrides), overrides }
+    async fn cancel_work_of(&self, agent: &AgentId) -> Result<(), Error> {
+        let feeds = self.feeds.of_agent(agent);
+        futures::future::try_join_all(feeds.iter().map(|feed| self.cancel_all(feed))).await.map(drop)
     }
 }
 

@@ -2,17 +2,26 @@
 
 use std::ops::Deref;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use crate::Error;
+use crate::event::now;
 use crate::feed::Feeds;
+use crate::idempotency::{Claims, KEY_LIFE};
 use crate::model::Models;
+use crate::rate::Rates;
+use crate::records::Records;
 use crate::sandbox::Sandboxes;
-use crate::settings::Settings;
-use crate::store::Store;
+use crate::store::{Expiry, Store, StoreError};
 use crate::tools::Tools;
+
+/// How often egress verdicts are written, and so how many a crash can lose.
+const FLUSH_INTERVAL: Duration = Duration::from_secs(1);
+
+const EXPIRY_INTERVAL: Duration = Duration::from_secs(10 * 60);
 
 /// Cheap to clone.
 #[derive(Clone)]
@@ -20,34 +29,36 @@ pub struct Bridge(Arc<Parts>);
 
 pub struct Parts {
     pub sandboxes: Arc<dyn Sandboxes>,
-    pub defaults: Defaults,
+    pub records: Arc<Records>,
     pub tools: Tools,
     pub(crate) store: Arc<dyn Store>,
     pub(crate) models: Arc<dyn Models>,
     pub(crate) feeds: Arc<Feeds>,
+    pub(crate) rates: Rates,
+    pub(crate) claims: Claims,
     pub(crate) configuring: tokio::sync::Mutex<()>,
     pub(crate) tasks: TaskTracker,
 }
 
-/// What holds for an agent about which nothing else was said.
-pub struct Defaults {
-    pub settings: Settings,
-    /// Whether any write that names an agent makes it.
-    pub auto_create: bool,
-}
-
 impl Bridge {
-    pub fn new(
-        store: Arc<dyn Store>,
-        models: Arc<dyn Models>,
-        sandboxes: Arc<dyn Sandboxes>,
-        defaults: Defaults,
-    ) -> Self {
-        let (tools, feeds, configuring, tasks) = Default::default();
-        Self(Arc::new(Parts { sandboxes, defaults, tools, store, models, feeds, configuring, tasks }))
+    pub fn new(records: Arc<Records>, models: Arc<dyn Models>, sandboxes: Arc<dyn Sandboxes>) -> Self {
+        let (tools, feeds, rates, claims, configuring, tasks) = Default::default();
+        let store = records.store.clone();
+        Self(Arc::new(Parts {
+            sandboxes,
+            records,
+            tools,
+            store,
+            models,
+            feeds,
+            rates,
+            claims,
+            configuring,
+            tasks,
+        }))
     }
 
-    /// Takes up what an earlier bridge left unfinished. Call it once, before serving.
+    /// Takes up what an earlier bridge left unfinished, and starts the upkeep of the store. Call it once, before serving.
     pub async fn resume(&self) -> Result<(), Error> {
         for call in self.store.unfinished_direct_calls().await? {
             let bridge = self.clone();
@@ -61,7 +72,36 @@ impl Bridge {
             let feed = self.feeds.get(&key);
             self.ensure_worker(&feed, &mut *feed.work.lock().await);
         }
+        self.repeat(FLUSH_INTERVAL, |bridge| async move { bridge.records.flush_verdicts().await });
+        self.repeat(EXPIRY_INTERVAL, |bridge| async move { bridge.expire().await });
         Ok(())
+    }
+
+    fn repeat<F>(&self, interval: Duration, upkeep: fn(Self) -> F)
+    where
+        F: Future<Output = Result<(), StoreError>> + Send + 'static,
+    {
+        let bridge = self.clone();
+        self.tasks.spawn(async move {
+            loop {
+                if let Err(error) = upkeep(bridge.clone()).await {
+                    tracing::error!(%error, "cannot keep up the store");
+                }
+                tokio::time::sleep(interval).await;
+            }
+        });
+    }
+
+    async fn expire(&self) -> Result<(), StoreError> {
+        self.rates.forget_quiet_agents(Instant::now());
+        let now = now();
+        self.store
+            .expire(Expiry {
+                now,
+                audit: now - self.records.defaults.audit_retention,
+                idempotency: now - KEY_LIFE,
+            })
+            .await
     }
 
     /// Runs work to its end even if the caller stops waiting, as when a client hangs up.

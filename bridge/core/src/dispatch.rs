@@ -1,26 +1,25 @@
-//! The one path that every call takes, from any entrance: parse, authorize, record, run, cap, record.
-
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+//! The one path that every call takes, from any entrance: parse, authorize, record, run, redact, cap, record.
 
 use futures::{FutureExt, StreamExt, TryStreamExt};
-use gangway_protocol::frames::{self, CallContext, Finished, Intent, Output};
+use gangway_protocol::frames::{self, CallContext, Finished, Intent, Output, OutputStream};
 use gangway_protocol::id::BootId;
 use gangway_protocol::tools::Interruption;
 use gangway_protocol::{HOME, text};
+use parking_lot::Mutex;
 use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
-use crate::agent::{Agent, AgentId};
-use crate::conversation::{ConversationId, ConversationKey};
+use crate::Bridge;
+use crate::agent::Agent;
+use crate::audit::AuditedCall;
 use crate::event::{Entry, EventKind, Memo, now};
 use crate::feed::Feed;
-use crate::message::{Arguments, Call, CallId, Image, ToolResult};
+use crate::message::{Arguments, Call, Image, ToolResult};
 use crate::sandbox::Delivery;
+use crate::secrets::Redactor;
 use crate::store::{CallRecord, Change, Commit, StoreError};
 use crate::tools::{Checked, MAX_DEADLINE};
 use crate::turn::TurnId;
-use crate::{Bridge, Error};
 
 const MAX_PARALLEL_CALLS: usize = 8;
 
@@ -51,88 +50,42 @@ pub enum Stage {
     CutOff,
     /// An earlier attempt recorded it, and may have sent it.
     SentTo(BootId),
-}
-
-impl Bridge {
-    /// Runs one call outside any turn.
-    pub async fn call_tool(
-        &self,
-        agent: &AgentId,
-        conversation: Option<ConversationId>,
-        tool: String,
-        arguments: Map<String, Value>,
-    ) -> Result<ToolResult, Error> {
-        let agent = self.agent_for_write(agent).await?;
-        self.tools.find(&tool, &agent.settings).map_err(Error::NoSuchTool)?;
-        let call = Call {
-            id: CallId::random(),
-            provider_id: String::new(),
-            tool,
-            arguments: Arguments::Object(arguments),
-        };
-        let answered = self.call(agent, conversation, vec![call]).await?.pop();
-        Ok(answered.ok_or(StoreError::Gone)?.1)
-    }
-
-    /// Runs calls outside any turn, as a round would, and returns their results in order.
-    pub async fn call(
-        &self,
-        agent: Agent,
-        conversation: Option<ConversationId>,
-        calls: Vec<Call>,
-    ) -> Result<Vec<(Call, ToolResult)>, Error> {
-        self.outlive_caller(|bridge| async move {
-            let (feed, cancel) = bridge.direct_scope(&agent.id, conversation).await;
-            let dispatch = Dispatch {
-                bridge: &bridge,
-                agent: &agent,
-                feed: feed.as_deref(),
-                turn: None,
-                cancel: &cancel,
-            };
-            Ok(dispatch
-                .run(calls.into_iter().map(|call| OpenCall { call, stage: Stage::New }).collect())
-                .await?)
-        })
-        .await
-    }
-
-    /// Records the result of a direct call that an earlier bridge sent.
-    pub(crate) async fn collect_direct_call(&self, record: CallRecord) -> Result<(), Error> {
-        let CallRecord { id, agent, conversation, tool, boot: Some(boot), .. } = record else {
-            return Ok(());
-        };
-        let agent = self.agent(&agent).await?;
-        let (feed, cancel) = self.direct_scope(&agent.id, conversation).await;
-        let dispatch =
-            Dispatch { bridge: self, agent: &agent, feed: feed.as_deref(), turn: None, cancel: &cancel };
-        let call = Call { id, provider_id: String::new(), tool, arguments: Arguments::Object(Map::new()) };
-        dispatch.send(&call, &boot, None).await?;
-        Ok(())
-    }
-
-    async fn direct_scope(
-        &self,
-        agent: &AgentId,
-        conversation: Option<ConversationId>,
-    ) -> (Option<Arc<Feed>>, CancellationToken) {
-        let Some(conversation) = conversation else { return Default::default() };
-        let feed = self.feeds.get(&ConversationKey { agent: agent.clone(), conversation });
-        let cancel = feed.work.lock().await.direct_calls.clone();
-        (Some(feed), cancel)
-    }
+    /// An earlier request with the same idempotency key got this result.
+    Answered(Box<ToolResult>),
 }
 
 /// Whose calls are run, and where they are recorded.
 pub struct Dispatch<'a> {
-    pub bridge: &'a Bridge,
-    pub agent: &'a Agent,
-    pub feed: Option<&'a Feed>,
-    pub turn: Option<&'a TurnId>,
-    pub cancel: &'a CancellationToken,
+    bridge: &'a Bridge,
+    agent: &'a Agent,
+    feed: Option<&'a Feed>,
+    turn: Option<&'a TurnId>,
+    cancel: &'a CancellationToken,
+    keeps_results: bool,
+    redactor: Redactor,
 }
 
-impl Dispatch<'_> {
+impl<'a> Dispatch<'a> {
+    pub fn direct(
+        bridge: &'a Bridge,
+        agent: &'a Agent,
+        feed: Option<&'a Feed>,
+        cancel: &'a CancellationToken,
+        keeps_results: bool,
+    ) -> Self {
+        Self { bridge, agent, feed, turn: None, cancel, keeps_results, redactor: agent.secrets.redactor() }
+    }
+
+    pub fn in_turn(
+        bridge: &'a Bridge,
+        agent: &'a Agent,
+        feed: &'a Feed,
+        turn: &'a TurnId,
+        cancel: &'a CancellationToken,
+    ) -> Self {
+        Self { turn: Some(turn), ..Self::direct(bridge, agent, Some(feed), cancel, false) }
+    }
+
     /// Gives each call one stored result. Neighbours that may run in parallel do; all others keep their order.
     pub async fn run(&self, calls: Vec<OpenCall>) -> Result<Vec<(Call, ToolResult)>, StoreError> {
         let mut answered = Vec::new();
@@ -177,6 +130,7 @@ impl Dispatch<'_> {
         (checked, OpenCall { call, stage }): (Result<Checked, String>, OpenCall),
     ) -> Result<(Call, ToolResult), StoreError> {
         let result = match (stage, checked) {
+            (Stage::Answered(result), _) => *result,
             (Stage::SentTo(boot), checked) => self.send(&call, &boot, checked.ok()).await?,
             (_, Ok(checked)) => self.start(&call, checked).await?,
             (_, Err(reason)) => self.refuse(&call, ToolResult::error(reason)).await?,
@@ -207,17 +161,18 @@ impl Dispatch<'_> {
     }
 
     /// Gets and stores the result of a recorded call. Without `checked`, the call is not started, only joined.
-    async fn send(
+    #[tracing::instrument(name = "call", skip_all, fields(call = %call.id, tool = call.tool))]
+    pub async fn send(
         &self,
         call: &Call,
         boot: &BootId,
         checked: Option<Checked>,
     ) -> Result<ToolResult, StoreError> {
         let request = self.request(call, checked).await?;
-        let shown = AtomicUsize::new(0);
+        let live = Mutex::new(Live::default());
         let show = |Output { stream, text }| {
             if let Some(feed) = self.feed
-                && shown.fetch_add(text.len(), Ordering::Relaxed) + text.len() <= MAX_LIVE_BYTES
+                && let Some(text) = live.lock().admit(stream, text, &self.redactor)
             {
                 feed.show(
                     self.turn,
@@ -268,6 +223,7 @@ impl Dispatch<'_> {
             working_directory: conversation.map_or_else(|| HOME.to_owned(), |known| known.working_directory),
             max_result_bytes: self.agent.settings.max_result_bytes.get() as usize,
             read_before_overwrite: self.agent.settings.read_before_overwrite,
+            environment: self.bridge.environment(&self.agent.secrets),
             deadline,
             notes,
         };
@@ -285,32 +241,40 @@ impl Dispatch<'_> {
     }
 
     fn started(&self, call: &Call, boot: Option<&BootId>) -> (Entry, Vec<Change>) {
-        let record = CallRecord {
-            id: call.id.clone(),
-            agent: self.agent.id.clone(),
-            conversation: self.feed.map(|feed| feed.key.conversation.clone()),
-            turn: self.turn.cloned(),
-            tool: recorded_name(call),
-            arguments: abridged(&call.arguments),
-            boot: boot.cloned(),
-        };
+        let (tool, arguments) = (recorded_name(call), self.recorded_arguments(call));
         let kind = EventKind::CallStarted {
             call: call.id.clone(),
-            tool: record.tool.clone(),
-            arguments: record.arguments.clone(),
+            tool: tool.clone(),
+            arguments: arguments.clone(),
+        };
+        let conversation = self.feed.map(|feed| feed.key.conversation.clone());
+        let record = CallRecord {
+            agent: self.agent.id.clone(),
+            call: AuditedCall {
+                call: call.id.clone(),
+                conversation,
+                turn: self.turn.cloned(),
+                tool,
+                arguments,
+            },
+            boot: boot.cloned(),
+            keeps_result: self.keeps_results,
         };
         let opening = (self.feed.is_some() && self.turn.is_none()).then_some(Change::OpenConversation);
         let entry = Entry { turn: self.turn.cloned(), kind, memo: boot.cloned().map(Memo::SentTo) };
         (entry, opening.into_iter().chain([Change::StartCall(record)]).collect())
     }
 
+    /// Redacts, caps and stores a result, after these entries and changes.
     async fn finish(
         &self,
         call: &Call,
-        result: ToolResult,
+        mut result: ToolResult,
         mut entries: Vec<Entry>,
         mut changes: Vec<Change>,
     ) -> Result<ToolResult, StoreError> {
+        result.content = self.redactor.text(result.content);
+        result.details.values_mut().for_each(|detail| self.redactor.json(detail));
         let result = capped(result, self.agent.settings.max_result_bytes.get() as usize);
         let kind = EventKind::CallFinished {
             call: call.id.clone(),
@@ -318,34 +282,72 @@ impl Dispatch<'_> {
             result: result.clone(),
         };
         entries.push(Entry { turn: self.turn.cloned(), kind, memo: None });
-        changes.push(Change::FinishCall { id: call.id.clone(), is_error: result.is_error });
-        self.commit(entries, changes).await?;
+        let kept = self.keeps_results.then(|| result.clone());
+        let finish = Change::FinishCall { id: call.id.clone(), is_error: result.is_error, kept };
+        changes.push(finish.clone());
+        match self.commit(entries, changes).await {
+            // The conversation was deleted while the call ran, but the audit log outlasts it.
+            Err(StoreError::Gone) if self.turn.is_none() => self.commit_outside_log(vec![finish]).await?,
+            committed => committed?,
+        }
+        let tool = self
+            .bridge
+            .tools
+            .all()
+            .iter()
+            .find(|tool| tool.name == call.tool)
+            .map_or("unknown", |tool| tool.name);
+        metrics::counter!("gangway_calls_total", "tool" => tool, "is_error" => if result.is_error { "true" } else { "false" }).increment(1);
         Ok(result)
     }
 
     async fn commit(&self, entries: Vec<Entry>, changes: Vec<Change>) -> Result<(), StoreError> {
-        let store = &*self.bridge.store;
         match self.feed {
-            Some(feed) => feed.commit(store, entries, changes).await?,
-            None => {
-                store.commit(Commit { conversation: None, at: now(), entries: Vec::new(), changes }).await?
+            Some(feed) => feed.commit(&*self.bridge.store, entries, changes).await.map(drop),
+            None => self.commit_outside_log(changes).await,
+        }
+    }
+
+    async fn commit_outside_log(&self, changes: Vec<Change>) -> Result<(), StoreError> {
+        self.bridge
+            .store
+            .commit(Commit { conversation: None, at: now(), entries: Vec::new(), changes })
+            .await
+            .map(drop)
+    }
+
+    fn recorded_arguments(&self, call: &Call) -> Map<String, Value> {
+        let mut arguments = call.arguments.to_object();
+        for value in arguments.values_mut() {
+            self.redactor.json(value);
+            if let Value::String(text) = value {
+                *text = text::preview(text, MAX_RECORDED_TEXT_BYTES);
             }
-        };
-        Ok(())
+        }
+        arguments
+    }
+}
+
+/// The output of a call that has been shown live.
+#[derive(Default)]
+struct Live {
+    bytes: usize,
+    /// For each stream, an end that may be the start of a secret.
+    held: [String; 2],
+}
+
+impl Live {
+    /// What to show of the next piece.
+    fn admit(&mut self, stream: OutputStream, text: String, redactor: &Redactor) -> Option<String> {
+        self.bytes = self.bytes.saturating_add(text.len());
+        let shown =
+            (self.bytes <= MAX_LIVE_BYTES).then(|| redactor.piece(&mut self.held[stream as usize], text));
+        shown.filter(|text| !text.is_empty())
     }
 }
 
 fn recorded_name(call: &Call) -> String {
     text::preview(&call.tool, MAX_TOOL_NAME_BYTES).replace('\0', "")
-}
-
-fn abridged(arguments: &Arguments) -> Map<String, Value> {
-    let Arguments::Object(arguments) = arguments else { return Map::new() };
-    let abridge = |value: &Value| match value {
-        Value::String(text) => text::preview(text, MAX_RECORDED_TEXT_BYTES).into(),
-        other => other.clone(),
-    };
-    arguments.iter().map(|(name, value)| (name.clone(), abridge(value))).collect()
 }
 
 /// Holds a result to the contract. The runner does that too, and better, but it is not to be trusted.

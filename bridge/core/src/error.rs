@@ -15,8 +15,20 @@ pub enum Error {
     NoSuchTurn(String),
     #[error("{0}")]
     NoSuchTool(String),
+    #[error("this agent has no secret `{0}`")]
+    NoSuchSecret(String),
+    #[error("this agent has no key `{0}`")]
+    NoSuchKey(String),
     #[error("{0}")]
-    BadMessage(String),
+    Invalid(String),
+    #[error("this link has expired or is not valid: ask for a new one")]
+    BadLink,
+    #[error("this Idempotency-Key was used for another request: give each request a key of its own")]
+    KeyReused,
+    #[error("this agent is suspended: the operator can lift that with its `suspended` setting")]
+    Suspended,
+    #[error("this agent has sent its `messages_per_minute`: try again in {wait_seconds} s")]
+    TooFast { wait_seconds: u64 },
     #[error("this agent may not use `{0}`: its `models` setting lists those that it may")]
     ModelNotAllowed(ModelName),
     #[error("{0} messages are already waiting in this conversation: wait for them, or cancel them")]

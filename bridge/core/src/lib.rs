@@ -5,24 +5,35 @@
 
 pub mod agent;
 pub mod attachment;
+pub mod audit;
 mod bridge;
 pub mod conversation;
+mod direct;
 mod dispatch;
 mod error;
 pub mod event;
 mod feed;
 mod history;
 pub mod host_pattern;
+pub mod idempotency;
+pub mod keys;
+pub mod links;
 pub mod message;
 pub mod model;
+mod model_choice;
 mod prompt;
 mod queue;
+mod rate;
+pub mod records;
 pub mod sandbox;
+pub mod secrets;
 pub mod settings;
 pub mod store;
 pub mod tools;
 pub mod turn;
+pub mod usage;
 
-pub use bridge::{Bridge, Defaults, Parts};
+pub use bridge::{Bridge, Parts};
+pub use direct::Caller;
 pub use error::Error;
 pub use queue::{Accepted, NewMessage};

@@ -86,6 +86,18 @@ pub struct Call {
     pub arguments: Arguments,
 }
 
+impl Call {
+    /// A call that no model made.
+    pub fn new(tool: String, arguments: Map<String, Value>) -> Self {
+        Self {
+            id: CallId::random(),
+            provider_id: String::new(),
+            tool,
+            arguments: Arguments::Object(arguments),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Arguments {

@@ -14,6 +14,9 @@ pub trait Models: Send + Sync {
     /// Checks that a model's provider is set up. Without a name, picks the first such provider's default model.
     fn resolve(&self, name: Option<&ModelName>) -> Result<ModelName, ModelError>;
 
+    /// Whether a secret of this name is a provider's key.
+    fn is_key_name(&self, name: &str) -> bool;
+
     /// Asks for one reply, retrying what may pass. Dropping the future abandons the request.
     async fn reply(
         &self,
@@ -142,6 +145,13 @@ pub struct Usage {
     pub output_tokens: u64,
     pub cache_read_tokens: u64,
     pub cache_write_tokens: u64,
+}
+
+impl Usage {
+    pub fn total(&self) -> u64 {
+        let counts = [self.input_tokens, self.output_tokens, self.cache_read_tokens, self.cache_write_tokens];
+        counts.into_iter().fold(0, u64::saturating_add)
+    }
 }
 
 impl AddAssign for Usage {

@@ -1,17 +1,17 @@
 //! A conversation's queue: accepting messages, running their turns one at a time, and cancelling them.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::{Stream, TryStreamExt};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use crate::agent::Agent;
 use crate::attachment::{self, Attachment, MAX_ATTACHMENTS};
 use crate::conversation::ConversationKey;
 use crate::event::{Entry, Event, EventKind, SavedFile, Seq, now};
 use crate::feed::{Feed, Follower};
+use crate::idempotency::Seed;
 use crate::model::{ModelName, ToolChoice};
 use crate::store::{Change, StoreError};
 use crate::turn::{self, StopReason, Turn, TurnId, TurnInput, TurnStatus};
@@ -38,12 +38,16 @@ pub struct NewMessage {
     pub model: Option<ModelName>,
     /// For the first round only.
     pub tool_choice: ToolChoice,
+    /// With one, a repeat of the message finds the turn of the first.
+    pub seed: Option<Seed>,
 }
 
 /// A message that is stored, and whose turn will run whatever the sender does next.
 pub struct Accepted {
     pub turn: Turn,
     seq: Seq,
+    /// The newest event from before `follower` began.
+    newest: Seq,
     follower: Follower,
 }
 
@@ -53,7 +57,7 @@ impl Accepted {
         let id = Some(self.turn.id);
         let own = self
             .follower
-            .events(self.seq - 1, self.seq)
+            .events(self.seq - 1, self.newest)
             .try_filter(move |event| std::future::ready(event.turn == id));
         futures::stream::try_unfold(Some(Box::pin(own)), |events| async {
             let Some(mut events) = events else { return Ok(None) };
@@ -78,17 +82,28 @@ pub struct Work {
 impl Bridge {
     /// Stores a message and queues its turn.
     pub async fn send(&self, key: &ConversationKey, message: NewMessage) -> Result<Accepted, Error> {
-        check_sizes(&message).map_err(Error::BadMessage)?;
-        let NewMessage { text, author, attachments, model, tool_choice } = message;
-        let agent = self.agent_for_write(&key.agent).await?;
+        check_sizes(&message).map_err(Error::Invalid)?;
+        let NewMessage { text, author, attachments, model, tool_choice, seed } = message;
+        let turn = Turn::queued(seed.as_ref().map_or_else(TurnId::random, Seed::turn));
+        if seed.is_some()
+            && let Some(earlier) = self.accepted_before(key, &turn.id).await?
+        {
+            return Ok(earlier);
+        }
+        let agent = self.active_agent(&key.agent).await?;
         let model = self.choose_model(&agent, model)?;
         if let ToolChoice::Tool(name) = &tool_choice {
             self.tools
                 .find(name, &agent.settings)
-                .map_err(|why| Error::BadMessage(format!("tool_choice: {why}")))?;
+                .map_err(|why| Error::Invalid(format!("tool_choice: {why}")))?;
         }
 
-        let turn = Turn::queued();
+        if let Some(limit) = agent.settings.messages_per_minute {
+            let too_fast = |wait: Duration| Error::TooFast { wait_seconds: wait.as_secs() + 1 };
+            self.rates.admit(&agent.id, limit.get() as usize, Instant::now()).map_err(too_fast)?;
+        }
+
+        let text = agent.secrets.redactor().text(text);
         let files = attachment::save(&*self.sandboxes, &agent, &turn.id, attachments).await?;
         let attachments = files.iter().map(SavedFile::from).collect();
         let message = prompt::user_message(&text, author.as_deref(), files, now(), &agent.settings);
@@ -140,14 +155,11 @@ impl Bridge {
         }
     }
 
-    fn choose_model(&self, agent: &Agent, wanted: Option<ModelName>) -> Result<ModelName, Error> {
-        let own = agent.settings.model.as_ref();
-        match wanted {
-            Some(model) if Some(&model) != own && !agent.settings.models.matches(model.as_str()) => {
-                Err(Error::ModelNotAllowed(model))
-            }
-            _ => Ok(self.models.resolve(wanted.as_ref().or(own))?),
-        }
+    async fn accepted_before(&self, key: &ConversationKey, id: &TurnId) -> Result<Option<Accepted>, Error> {
+        let Some(seq) = self.store.first_seq_of_turn(id).await? else { return Ok(None) };
+        let follower = self.feeds.get(key).follow(self.store.clone());
+        let newest = self.conversation(key).await?.last_seq;
+        Ok(Some(Accepted { turn: self.turn(key, id).await?, seq, newest, follower }))
     }
 
     async fn enqueue(
@@ -165,7 +177,7 @@ impl Bridge {
         let changes = vec![Change::OpenConversation, Change::QueueTurn(turn.clone(), input)];
         let seq = feed.commit(&*self.store, vec![entry], changes).await?;
         self.ensure_worker(&feed, &mut work);
-        Ok(Accepted { turn, seq, follower })
+        Ok(Accepted { turn, seq, newest: seq, follower })
     }
 
     async fn cancel_where(&self, feed: &Feed, chosen: impl Fn(&TurnId) -> bool) -> Result<Vec<Turn>, Error> {
@@ -226,11 +238,16 @@ impl Bridge {
         let span = tracing::info_span!("turn", conversation = %feed.key, turn = %id);
         let running = turn::run(self.clone(), feed.clone(), turn, cancel).instrument(span);
         match self.outlive_caller(|_| running).await {
-            Ok(()) | Err(Error::Store(StoreError::Gone)) => {}
-            Err(Error::Store(error)) if !matches!(error, StoreError::Unreadable(_)) => return Err(error),
+            Ok(()) => {}
+            Err(Error::Store(
+                error @ (StoreError::Full | StoreError::Unavailable(_) | StoreError::Superseded),
+            )) => {
+                return Err(error);
+            }
             Err(error) => {
-                tracing::error!(conversation = %feed.key, turn = %id, %error, "giving up on a turn");
+                // Unless it was deleted, and that was the error.
                 if let Some(turn) = self.store.turn(&feed.key, &id).await? {
+                    tracing::error!(conversation = %feed.key, turn = %id, %error, "giving up on a turn");
                     let (entry, change) = turn.fail("internal", error.to_string());
                     feed.commit(&*self.store, vec![entry], vec![change]).await?;
                 }

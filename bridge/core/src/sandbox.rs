@@ -4,15 +4,18 @@ use std::io;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use futures::stream::BoxStream;
-use gangway_protocol::frames::{Call, FileError, FileInfo, Finished, Output};
+use gangway_protocol::frames::{Call, FileError, FileInfo, Finished, Output, Shell};
 use gangway_protocol::id::BootId;
+use gangway_protocol::link::OpenChannel;
 use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use crate::agent::Agent;
+use crate::store::StoreError;
 
 type Result<T> = std::result::Result<T, SandboxError>;
 
@@ -20,6 +23,9 @@ pub type ByteStream = BoxStream<'static, io::Result<Bytes>>;
 
 #[async_trait]
 pub trait Sandboxes: Send + Sync {
+    /// Keeps the agent's sandbox from being stopped as idle while the lease is held. It does not wake it.
+    fn lease(&self, agent: &Agent) -> Lease;
+
     /// Makes or starts the agent's sandbox if need be, and says which boot of its runner is up.
     async fn wake(&self, agent: &Agent) -> Result<BootId>;
 
@@ -40,11 +46,13 @@ pub trait Sandboxes: Send + Sync {
     /// Describes a file, with the picture that it holds.
     async fn inspect(&self, agent: &Agent, path: &str) -> Result<FileInfo>;
 
+    async fn open_shell(&self, agent: &Agent, shell: Shell) -> Result<ShellChannel>;
+
     /// Does not wake it.
     async fn status(&self, agent: &Agent) -> Result<SandboxStatus>;
 
-    /// Applies the agent's changed settings to its sandbox, if that is running.
-    async fn reconfigure(&self, agent: &Agent);
+    /// Takes the agent's changed settings at once, and returns the work of applying them to its container.
+    fn reconfigure(&self, agent: &Agent) -> BoxFuture<'static, ()>;
 
     async fn stop(&self, agent: &Agent) -> Result<()>;
 
@@ -53,6 +61,14 @@ pub trait Sandboxes: Send + Sync {
 
     /// Removes the sandbox for good.
     async fn remove(&self, agent: &Agent) -> Result<()>;
+}
+
+pub type Lease = Box<dyn Send + Sync>;
+
+/// An interactive terminal, which ends when this is dropped.
+pub struct ShellChannel {
+    pub channel: OpenChannel,
+    pub lease: Lease,
 }
 
 /// A result that the runner keeps until it hears that it is stored.
@@ -99,6 +115,9 @@ pub enum SandboxError {
     /// It could not be started or reached. The text names the cause and the remedy.
     #[error("{0}")]
     Unavailable(String),
+    /// The host is running all the sandboxes that it may, and none came free in time.
+    #[error("{0}")]
+    NoRoom(String),
     #[error("the sandbox stopped or restarted")]
     Restarted,
     #[error("the sandbox stopped answering")]
@@ -107,4 +126,6 @@ pub enum SandboxError {
     BrokenUpload(io::Error),
     #[error(transparent)]
     File(#[from] FileError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
 }

@@ -78,6 +78,16 @@ settings! {
     cpus: Cpus = Cpus(2.0),
     /// The sandbox's processes and threads.
     pids: Within<32, 4_194_304> = Within(1_024),
+    /// The sandbox's files, in `/root` and elsewhere. It is measured now and then, so it can be passed briefly.
+    disk_mb: Within<16, 100_000_000> = Within(10_240),
+    /// Tokens of all kinds in a day, in UTC, on any key.
+    daily_tokens: Option<u64> = None,
+    /// Messages in any 60 seconds.
+    messages_per_minute: Option<Within<1, 100_000>> = None,
+    /// Use only provider keys among the agent's own secrets, never the operator's.
+    own_key_only: bool = false,
+    /// Refuse its messages, calls, keys and links, and keep its sandbox stopped.
+    suspended: bool = false,
     /// A Docker image for the sandbox, instead of Gangway's own. A change applies at the next reset.
     image: Option<ImageName> = None,
 }

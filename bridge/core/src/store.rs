@@ -3,19 +3,22 @@
 use async_trait::async_trait;
 use gangway_protocol::id::BootId;
 use jiff::Timestamp;
-use serde_json::{Map, Value};
 
-use crate::agent::{AgentId, SandboxId};
+use crate::agent::{AgentId, InstanceId, SandboxId};
+use crate::audit::{AuditEntry, AuditKind, AuditedCall};
 use crate::conversation::{Conversation, ConversationId, ConversationKey};
 use crate::event::{Entry, Event, Seq};
-use crate::message::CallId;
+use crate::idempotency::IdempotencyRecord;
+use crate::keys::{Key, KeyHash, KeyId};
+use crate::message::{CallId, ToolResult};
 use crate::settings::Overrides;
 use crate::turn::{Turn, TurnId, TurnInput};
+use crate::usage::{Charge, LedgerEntry, TokensOfDay};
 
 type Result<T> = std::result::Result<T, StoreError>;
 
 #[async_trait]
-pub trait Store: Send + Sync {
+pub trait Store: Accounts + Send + Sync {
     async fn agent(&self, id: &AgentId) -> Result<Option<AgentRecord>>;
 
     /// In the order of their ids.
@@ -26,7 +29,16 @@ pub trait Store: Send + Sync {
 
     async fn set_overrides(&self, id: &AgentId, overrides: &Overrides) -> Result<()>;
 
-    /// Deletes the agent with all that it owns.
+    async fn set_secrets(&self, id: &AgentId, sealed: Option<String>) -> Result<()>;
+
+    async fn any_agent_with_secrets(&self) -> Result<Option<AgentRecord>>;
+
+    /// Gives the agent this sandbox unless it has one, and returns the one that it has.
+    async fn assign_sandbox(&self, agent: &InstanceId, sandbox: &SandboxId) -> Result<SandboxId>;
+
+    async fn owner_of_sandbox(&self, sandbox: &SandboxId) -> Result<Option<AgentRecord>>;
+
+    /// Deletes the agent with all that it owns, which its lines in the ledger are not.
     async fn delete_agent(&self, id: &AgentId) -> Result<()>;
 
     async fn conversation(&self, key: &ConversationKey) -> Result<Option<Conversation>>;
@@ -43,6 +55,9 @@ pub trait Store: Send + Sync {
 
     async fn turn(&self, key: &ConversationKey, id: &TurnId) -> Result<Option<Turn>>;
 
+    /// The event that queued a turn.
+    async fn first_seq_of_turn(&self, id: &TurnId) -> Result<Option<Seq>>;
+
     /// Oldest first.
     async fn unfinished_turns(&self, key: &ConversationKey) -> Result<Vec<Turn>>;
 
@@ -54,8 +69,59 @@ pub trait Store: Send + Sync {
     /// The calls outside any turn that were sent, and have no result.
     async fn unfinished_direct_calls(&self) -> Result<Vec<CallRecord>>;
 
+    async fn kept_call(&self, id: &CallId) -> Result<KeptCall>;
+
     /// Makes all the changes durable, or none. Returns the `seq` of the conversation's newest event.
     async fn commit(&self, commit: Commit) -> Result<Seq>;
+}
+
+/// Who may do what, and who has done what.
+#[async_trait]
+pub trait Accounts {
+    async fn add_key(&self, agent: &AgentId, key: &Key, hash: &KeyHash) -> Result<()>;
+
+    /// In the order of their ids.
+    async fn keys(&self, agent: &AgentId, page: &Page<KeyId>) -> Result<Vec<Key>>;
+
+    /// Returns whether there was such a key.
+    async fn delete_key(&self, agent: &AgentId, id: &str) -> Result<bool>;
+
+    async fn holder_of_key(&self, hash: &KeyHash, now: Timestamp) -> Result<Option<AgentRecord>>;
+
+    async fn ledger(&self, agent: Option<&AgentId>, page: &Page<Serial>) -> Result<Vec<LedgerEntry>>;
+
+    async fn tokens_of_day(&self, agent: &AgentId, during: Timestamp) -> Result<TokensOfDay>;
+
+    async fn audit(&self, agent: &AgentId, page: &Page<Serial>) -> Result<Vec<AuditEntry>>;
+
+    /// Passes over the entries of agents that are gone.
+    async fn add_to_audit(&self, at: Timestamp, entries: Vec<(AgentId, AuditKind)>) -> Result<()>;
+
+    /// Adds the key, unless it was added after `expired`. Returns the record that stands.
+    async fn claim_idempotency_key(
+        &self,
+        new: &IdempotencyRecord,
+        now: Timestamp,
+        expired: Timestamp,
+    ) -> Result<IdempotencyRecord>;
+
+    async fn set_idempotent_outcome(&self, id: &str, sealed: &str) -> Result<()>;
+
+    async fn delete_idempotency_key(&self, id: &str) -> Result<()>;
+
+    /// Deletes what has had its time.
+    async fn expire(&self, before: Expiry) -> Result<()>;
+}
+
+/// An entry's place in the ledger or the audit log. It rises, with gaps.
+pub type Serial = u64;
+
+/// The times before which things have expired.
+#[derive(Clone, Copy, Debug)]
+pub struct Expiry {
+    pub now: Timestamp,
+    pub audit: Timestamp,
+    pub idempotency: Timestamp,
 }
 
 /// At most `limit` items, starting after one.
@@ -68,7 +134,10 @@ pub struct Page<Key> {
 #[derive(Clone, Debug, PartialEq)]
 pub struct AgentRecord {
     pub id: AgentId,
-    pub sandbox: SandboxId,
+    pub instance: InstanceId,
+    pub sandbox: Option<SandboxId>,
+    /// Sealed.
+    pub secrets: Option<String>,
     pub created_at: Timestamp,
     pub overrides: Overrides,
 }
@@ -81,20 +150,24 @@ pub struct TurnOrder {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct CallRecord {
-    pub id: CallId,
     pub agent: AgentId,
-    pub conversation: Option<ConversationId>,
-    pub turn: Option<TurnId>,
-    pub tool: String,
-    /// With long texts abridged.
-    pub arguments: Map<String, Value>,
+    pub call: AuditedCall,
     /// `None` for a call that was never sent.
     pub boot: Option<BootId>,
+    /// Whether its result is kept for a repeat of its request.
+    pub keeps_result: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum KeptCall {
+    Unknown,
+    Running,
+    Finished(ToolResult),
 }
 
 #[derive(Clone, Debug)]
 pub struct Commit {
-    /// The conversation that the entries go to, and the changes speak of. Only changes to calls need none.
+    /// The conversation that the entries go to, and the changes speak of. Calls and charges need none.
     pub conversation: Option<ConversationKey>,
     pub at: Timestamp,
     pub entries: Vec<Entry>,
@@ -113,7 +186,9 @@ pub enum Change {
     FinishCall {
         id: CallId,
         is_error: bool,
+        kept: Option<ToolResult>,
     },
+    Charge(Charge),
     SetWorkingDirectory(String),
 }
 
@@ -125,6 +200,8 @@ pub enum StoreError {
     Full,
     #[error("another bridge has taken over this store: stop this one")]
     Superseded,
+    #[error("the stored secrets were encrypted with another key")]
+    OtherSecretKey,
     #[error("the store holds something that this version cannot read: {0}")]
     Unreadable(String),
     #[error("the store is unavailable: {0}")]

@@ -149,6 +149,11 @@ impl Models for Providers {
         default.ok_or_else(|| not_set_up(self.why_no_default_model()))
     }
 
+    fn is_key_name(&self, name: &str) -> bool {
+        self.names()
+            .any(|provider| name == format!("{}_API_KEY", provider.to_ascii_uppercase().replace('-', "_")))
+    }
+
     async fn reply(
         &self,
         request: ModelRequest<'_>,

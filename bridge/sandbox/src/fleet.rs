@@ -6,17 +6,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use gangway_core::agent::{Agent, SandboxId};
-use gangway_core::sandbox::{ByteStream, Delivery, Home, SandboxError, SandboxStatus, Sandboxes};
-use gangway_protocol::frames::{Call, Epoch, FileInfo, Output};
+use futures::future::BoxFuture;
+use gangway_core::agent::{Agent, InstanceId};
+use gangway_core::records::Records;
+use gangway_core::sandbox::{
+    ByteStream, Delivery, Home, Lease, SandboxError, SandboxStatus, Sandboxes, ShellChannel,
+};
+use gangway_protocol::frames::{Call, Epoch, FileInfo, Output, Shell};
 use gangway_protocol::id::BootId;
 use parking_lot::Mutex;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+use crate::SandboxConfig;
 use crate::docker::Containers;
 use crate::egress::Egress;
 use crate::sandbox::{Sandbox, Shared};
+use crate::session::Session;
 
 /// How long after a call's deadline the bridge stops waiting for the runner to enforce it.
 const DEADLINE_MARGIN: Duration = Duration::from_secs(30);
@@ -32,26 +38,47 @@ const MAX_RELINK_FAILURES: u32 = 25;
 
 pub struct Fleet {
     shared: Arc<Shared>,
-    sandboxes: Mutex<HashMap<SandboxId, Arc<Sandbox>>>,
+    sandboxes: Mutex<HashMap<InstanceId, Arc<Sandbox>>>,
 }
 
 impl Fleet {
-    pub fn new(containers: Containers, egress: Egress, epoch: Epoch) -> Self {
-        Self { shared: Arc::new(Shared { containers, egress, epoch }), sandboxes: Mutex::default() }
+    pub async fn start(
+        _config: SandboxConfig,
+        containers: Containers,
+        egress: Egress,
+        epoch: Epoch,
+        records: Arc<Records>,
+    ) -> Result<Arc<Self>, SandboxError> {
+        Ok(Arc::new(Self {
+            shared: Arc::new(Shared { containers, egress, epoch, records }),
+            sandboxes: Mutex::default(),
+        }))
     }
 
     /// A caller's copy of an agent may be stale, so only the first sight of it and [`Sandboxes::reconfigure`] set
     /// what the sandbox goes by.
     fn sandbox(&self, agent: &Agent) -> Arc<Sandbox> {
         let new = || Arc::new(Sandbox::new(self.shared.clone(), agent));
-        self.sandboxes.lock().entry(agent.sandbox.clone()).or_insert_with(new).clone()
+        self.sandboxes.lock().entry(agent.instance.clone()).or_insert_with(new).clone()
+    }
+
+    async fn wake_session(&self, agent: &Agent) -> Result<Session, SandboxError> {
+        let sandbox = self.sandbox(agent);
+        if agent.sandbox.is_none() {
+            self.shared.records.assign(agent, &sandbox.id).await?;
+        }
+        sandbox.wake().await
     }
 }
 
 #[async_trait]
 impl Sandboxes for Fleet {
+    fn lease(&self, _agent: &Agent) -> Lease {
+        Box::new(())
+    }
+
     async fn wake(&self, agent: &Agent) -> Result<BootId, SandboxError> {
-        Ok(self.sandbox(agent).wake().await?.boot)
+        Ok(self.wake_session(agent).await?.boot)
     }
 
     async fn call(
@@ -93,23 +120,30 @@ impl Sandboxes for Fleet {
     }
 
     async fn upload(&self, agent: &Agent, path: &str, bytes: ByteStream) -> Result<FileInfo, SandboxError> {
-        self.sandbox(agent).wake().await?.upload(path, bytes).await
+        self.wake_session(agent).await?.upload(path, bytes).await
     }
 
     async fn download(&self, agent: &Agent, path: &str) -> Result<(FileInfo, ByteStream), SandboxError> {
-        self.sandbox(agent).wake().await?.download(path).await
+        self.wake_session(agent).await?.download(path).await
     }
 
     async fn inspect(&self, agent: &Agent, path: &str) -> Result<FileInfo, SandboxError> {
-        self.sandbox(agent).wake().await?.inspect(path).await
+        self.wake_session(agent).await?.inspect(path).await
+    }
+
+    async fn open_shell(&self, agent: &Agent, shell: Shell) -> Result<ShellChannel, SandboxError> {
+        Ok(ShellChannel {
+            lease: self.lease(agent),
+            channel: self.wake_session(agent).await?.open_shell(shell).await?,
+        })
     }
 
     async fn status(&self, agent: &Agent) -> Result<SandboxStatus, SandboxError> {
-        Ok(self.shared.containers.status(&agent.sandbox).await?)
+        Ok(self.shared.containers.status(&self.sandbox(agent).id).await?)
     }
 
-    async fn reconfigure(&self, agent: &Agent) {
-        self.sandbox(agent).reconfigure(agent).await;
+    fn reconfigure(&self, agent: &Agent) -> BoxFuture<'static, ()> {
+        self.sandbox(agent).reconfigure(agent)
     }
 
     async fn stop(&self, agent: &Agent) -> Result<(), SandboxError> {

@@ -1,9 +1,11 @@
 //! Sandboxes: their containers, the bridge's end of the link, and the egress policy.
 
+mod config;
 pub mod docker;
 pub mod egress;
 mod fleet;
 mod sandbox;
 mod session;
 
+pub use config::SandboxConfig;
 pub use fleet::Fleet;

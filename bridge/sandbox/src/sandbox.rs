@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use gangway_core::agent::{Agent, SandboxId};
+use gangway_core::records::Records;
 use gangway_core::sandbox::{Home, SandboxError};
 use gangway_protocol::frames::Epoch;
 use tokio::sync::{Mutex, watch};
@@ -21,13 +22,14 @@ pub struct Shared {
     pub containers: Containers,
     pub egress: Egress,
     pub epoch: Epoch,
+    pub records: Arc<Records>,
 }
 
 pub struct Sandbox {
     shared: Arc<Shared>,
-    id: SandboxId,
+    pub id: SandboxId,
     shape: parking_lot::Mutex<Shape>,
-    rules: watch::Sender<Rules>,
+    rules: watch::Sender<Option<Rules>>,
     state: Mutex<State>,
 }
 
@@ -57,8 +59,14 @@ impl State {
 
 impl Sandbox {
     pub fn new(shared: Arc<Shared>, agent: &Agent) -> Self {
-        let (shape, rules) = (Shape::of(&agent.settings).into(), watch::Sender::new(Rules::of(agent)));
-        Self { shared, id: agent.sandbox.clone(), shape, rules, state: Mutex::new(State::Unlinked) }
+        let (shape, rules) = (Shape::of(&agent.settings).into(), watch::Sender::new(Some(Rules::of(agent))));
+        Self {
+            shared,
+            id: agent.sandbox.clone().unwrap_or_else(SandboxId::random),
+            shape,
+            rules,
+            state: Mutex::new(State::Unlinked),
+        }
     }
 
     /// A link to the runner, after making or starting the container if need be.
@@ -86,14 +94,18 @@ impl Sandbox {
         }
     }
 
-    pub async fn reconfigure(&self, agent: &Agent) {
-        self.rules.send_replace(Rules::of(agent));
+    pub fn reconfigure(self: Arc<Self>, agent: &Agent) -> BoxFuture<'static, ()> {
+        self.rules.send_replace(Some(Rules::of(agent)));
         let shape = Shape::of(&agent.settings);
         let is_changed = std::mem::replace(&mut *self.shape.lock(), shape.clone()) != shape;
-        let _one_step_at_a_time = self.state.lock().await;
-        if is_changed && let Err(error) = self.shared.containers.apply_limits(&self.id, &shape).await {
-            tracing::warn!(agent = %agent.id, %error, "the new limits will apply when the sandbox next starts");
+        async move {
+            let _one_step_at_a_time = self.state.lock().await;
+            let shape = self.shape.lock().clone();
+            if is_changed && let Err(error) = self.shared.containers.apply_limits(&self.id, &shape).await {
+                tracing::warn!(sandbox = %self.id, %error, "the new limits will apply when the sandbox next starts");
+            }
         }
+        .boxed()
     }
 
     pub async fn stop(&self) -> Result<(), SandboxError> {
@@ -145,7 +157,7 @@ impl Sandbox {
         let (shared, rules) = (self.shared.clone(), self.rules.subscribe());
         let serve_egress = move |channel| {
             let (shared, rules) = (shared.clone(), rules.clone());
-            async move { shared.egress.serve(channel, rules).await }
+            async move { shared.egress.serve(channel, rules, &shared.records).await }
         };
         let session = Session::open(transport, self.shared.epoch, serve_egress).await?;
         *state = State::Linked(session.clone());

@@ -8,7 +8,7 @@ use gangway_core::sandbox::{ByteStream, Delivery, SandboxError};
 use gangway_protocol::channel::Channel;
 use gangway_protocol::frames::{
     Call, CallControl, CallUpdate, Epoch, FileError, FileErrorKind, FileInfo, FileReply, Greeting,
-    HEARTBEAT_INTERVAL, HEARTBEAT_PATIENCE, Hello, Intent, MAX_FILE_BYTES, Output, Request, VERSION,
+    HEARTBEAT_INTERVAL, HEARTBEAT_PATIENCE, Hello, Intent, MAX_FILE_BYTES, Output, Request, Shell, VERSION,
 };
 use gangway_protocol::id::BootId;
 use gangway_protocol::link::{self, Link, OpenChannel, Side, Transport};
@@ -176,6 +176,10 @@ impl Session {
 
     pub async fn inspect(&self, path: &str) -> Result<FileInfo, SandboxError> {
         Ok(self.ask_about_file(Request::Inspect { path: path.to_owned() }).await?.0)
+    }
+
+    pub async fn open_shell(&self, shell: Shell) -> Result<OpenChannel, SandboxError> {
+        transfer(self.request(&Request::Shell(shell))).await
     }
 
     async fn ask_about_file(&self, request: Request) -> Result<(FileInfo, OpenChannel), SandboxError> {

@@ -6,17 +6,21 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
+use gangway_core::keys::random_key;
+use gangway_core::secrets::Vault;
 use gangway_store::SqlStore;
 
 const LOCK: &str = "lock";
 const STORE: &str = "gangway.db";
 const ADDRESS: &str = "address";
+const SECRET_KEY: &str = "secret.key";
 const ADMIN_KEY: &str = "admin.key";
 /// Lets commands on this host in when the operator's own key is not on disk.
 const LOCAL_KEY: &str = "local.key";
 
 /// All that a bridge puts here, so that a purge can leave anything else alone.
-const OWN_FILES: [&str; 7] = [STORE, "gangway.db-wal", "gangway.db-shm", ADDRESS, ADMIN_KEY, LOCAL_KEY, LOCK];
+const OWN_FILES: [&str; 8] =
+    [STORE, "gangway.db-wal", "gangway.db-shm", ADDRESS, ADMIN_KEY, LOCAL_KEY, SECRET_KEY, LOCK];
 
 pub struct DataFolder(pub PathBuf);
 
@@ -75,10 +79,20 @@ impl OwnedFolder {
     /// The keys that are the admin's, and where a person finds theirs.
     pub fn admin_keys(&self, configured: Option<String>) -> anyhow::Result<(Vec<String>, String)> {
         if let Some(configured) = configured {
-            return Ok((vec![configured, self.key(LOCAL_KEY)?], "GANGWAY_API_KEY".to_owned()));
+            return Ok((vec![configured, self.key(LOCAL_KEY, random_key)?], "GANGWAY_API_KEY".to_owned()));
         }
         self.remove(LOCAL_KEY)?;
-        Ok((vec![self.key(ADMIN_KEY)?], self.path.join(ADMIN_KEY).display().to_string()))
+        Ok((vec![self.key(ADMIN_KEY, random_key)?], self.path.join(ADMIN_KEY).display().to_string()))
+    }
+
+    /// What encrypts secrets: the configured key, or else one that is kept here.
+    pub fn vault(&self, configured: Option<String>) -> anyhow::Result<Vault> {
+        let (key, place) = match configured {
+            Some(key) => (key, "GANGWAY_SECRET_KEY"),
+            None => (self.key(SECRET_KEY, Vault::random_key)?, SECRET_KEY),
+        };
+        Vault::new(&key)
+            .with_context(|| format!("{place} must be 64 hex digits, as `openssl rand -hex 32` prints"))
     }
 
     pub fn announce(&self, url: &str) -> anyhow::Result<()> {
@@ -94,11 +108,11 @@ impl OwnedFolder {
     }
 
     /// The key in a file, which is made if it is missing.
-    fn key(&self, name: &str) -> anyhow::Result<String> {
+    fn key(&self, name: &str, make: fn() -> String) -> anyhow::Result<String> {
         if let Some(key) = read_line(&self.path.join(name)) {
             return Ok(key);
         }
-        let key = format!("gw_{}", hex::encode(rand::random::<[u8; 32]>()));
+        let key = make();
         self.write_line(name, &key).map(|()| key)
     }
 

@@ -29,7 +29,7 @@ struct CommandLine {
 #[derive(Subcommand)]
 enum Command {
     /// Run the bridge
-    Serve,
+    Serve(commands::serve::Options),
     /// Talk to an agent
     Chat(commands::chat::Options),
     /// Run a command in an agent's sandbox
@@ -61,7 +61,7 @@ async fn main() -> ExitCode {
 async fn run(command_line: CommandLine) -> anyhow::Result<ExitCode> {
     let config = Config::load(command_line.config.as_deref())?;
     match command_line.command {
-        Command::Serve => commands::serve::run(config).await,
+        Command::Serve(options) => commands::serve::run(config, options).await,
         Command::Chat(options) => commands::chat::run(config, options).await,
         Command::Exec(options) => commands::exec::run(config, options).await,
         Command::Cp(options) => commands::cp::run(config, options).await,

@@ -9,8 +9,11 @@ CREATE TABLE install (
 
 CREATE TABLE agents (
     id TEXT NOT NULL PRIMARY KEY,
-    sandbox TEXT NOT NULL UNIQUE,
+    instance TEXT NOT NULL UNIQUE,
+    sandbox TEXT UNIQUE,
     overrides TEXT NOT NULL,
+    -- All of them, sealed together.
+    secrets TEXT,
     created_at BIGINT NOT NULL
 );
 
@@ -52,18 +55,60 @@ CREATE TABLE turns (
 CREATE INDEX turns_of_conversation ON turns (agent, conversation);
 CREATE INDEX unfinished_turns ON turns (agent, conversation, seq) WHERE input IS NOT NULL;
 
-CREATE TABLE calls (
+-- Calls and egress verdicts. Like the ledger's, its ids are microseconds since 1970, raised where needed to keep rising.
+CREATE TABLE audit (
+    id BIGINT NOT NULL PRIMARY KEY,
+    agent TEXT NOT NULL REFERENCES agents (id) ON DELETE CASCADE,
+    at BIGINT NOT NULL,
+    body TEXT NOT NULL,
+    -- The rest is for calls.
+    call TEXT,
+    is_error BIGINT,
+    -- Set while a direct call runs. A turn's calls are found through its events.
+    boot TEXT,
+    -- For a call with an idempotency key: 'null' while it runs, and then its result until the key expires.
+    kept_result TEXT
+);
+CREATE INDEX audit_of_agent ON audit (agent, id);
+CREATE UNIQUE INDEX audit_of_call ON audit (call) WHERE call IS NOT NULL;
+CREATE INDEX running_direct_calls ON audit (id) WHERE boot IS NOT NULL;
+CREATE INDEX kept_results ON audit (id) WHERE kept_result IS NOT NULL;
+
+-- It outlasts agents.
+CREATE TABLE ledger (
+    id BIGINT NOT NULL PRIMARY KEY,
+    agent TEXT NOT NULL,
+    at BIGINT NOT NULL,
+    body TEXT NOT NULL
+);
+CREATE INDEX ledger_of_agent ON ledger (agent, id);
+
+-- The ledger's sums, so that checking a budget costs the same all day.
+CREATE TABLE daily_tokens (
+    -- Days since 1970, in UTC.
+    day BIGINT NOT NULL,
+    -- Empty for all agents together, on the operator's keys.
+    agent TEXT NOT NULL,
+    tokens BIGINT NOT NULL,
+    PRIMARY KEY (day, agent)
+);
+
+CREATE TABLE agent_keys (
     id TEXT NOT NULL PRIMARY KEY,
     agent TEXT NOT NULL REFERENCES agents (id) ON DELETE CASCADE,
-    conversation TEXT,
-    turn TEXT,
-    tool TEXT NOT NULL,
-    arguments TEXT NOT NULL,
-    boot TEXT,
-    started_at BIGINT NOT NULL,
-    finished_at BIGINT,
-    is_error BIGINT,
-    FOREIGN KEY (agent, conversation) REFERENCES conversations (agent, id) ON DELETE CASCADE
+    hash TEXT NOT NULL UNIQUE,
+    created_at BIGINT NOT NULL,
+    expires_at BIGINT
 );
-CREATE INDEX calls_of_conversation ON calls (agent, conversation);
-CREATE INDEX unfinished_calls ON calls (started_at) WHERE finished_at IS NULL;
+CREATE INDEX keys_of_agent ON agent_keys (agent, id);
+
+CREATE TABLE idempotency_keys (
+    id TEXT NOT NULL PRIMARY KEY,
+    agent TEXT NOT NULL REFERENCES agents (id) ON DELETE CASCADE,
+    fingerprint TEXT NOT NULL,
+    seed TEXT NOT NULL,
+    outcome TEXT,
+    created_at BIGINT NOT NULL
+);
+CREATE INDEX idempotency_keys_of_agent ON idempotency_keys (agent);
+CREATE INDEX idempotency_keys_by_age ON idempotency_keys (created_at);

@@ -1,16 +1,16 @@
 //! Writing a [`Commit`], in one transaction.
 
-use gangway_core::conversation::{ConversationId, ConversationKey};
+use gangway_core::audit::AuditKind;
+use gangway_core::conversation::ConversationKey;
 use gangway_core::event::{Entry, Seq};
 use gangway_core::store::{Change, Commit, StoreError};
 use gangway_core::turn::{TurnId, TurnStatus};
 use gangway_protocol::HOME;
-use gangway_protocol::id::BootId;
 use serde_json::to_string as json;
 use sqlx::{AnyConnection, Row, query};
 
 use crate::queries::{Query, about};
-use crate::{Failure, SqlStore};
+use crate::{Failure, SqlStore, accounts};
 
 type Result<T> = std::result::Result<T, Failure>;
 
@@ -27,10 +27,10 @@ impl SqlStore {
             newest = append(&mut transaction, key, at, &entries).await?;
         }
         for change in &changes {
-            if let Some(statement) = statement(change, conversation.as_ref(), at, newest)?
-                && statement.execute(&mut *transaction).await?.rows_affected() == 0
-            {
-                return Err(Failure(StoreError::Gone));
+            for statement in statements(change, conversation.as_ref(), at, newest)? {
+                if statement.execute(&mut *transaction).await?.rows_affected() == 0 {
+                    return Err(Failure(StoreError::Gone));
+                }
             }
         }
         transaction.commit().await?;
@@ -68,16 +68,16 @@ async fn append(
     Ok(newest)
 }
 
-/// The statement that makes a change. Each must touch a row, or else what it speaks of is gone.
-fn statement(
+/// The statements that make a change. Each must touch a row, or else what it speaks of is gone.
+fn statements(
     change: &Change,
     key: Option<&ConversationKey>,
     at: i64,
     newest: i64,
-) -> Result<Option<Query<'static>>> {
+) -> Result<Vec<Query<'static>>> {
     let key = || key.ok_or(Failure(StoreError::Gone));
-    Ok(Some(match change {
-        Change::OpenConversation => return Ok(None),
+    Ok(vec![match change {
+        Change::OpenConversation => return Ok(Vec::new()),
         Change::QueueTurn(turn, input) => about(
             key()?,
             "INSERT INTO turns (agent, conversation, id, seq, body, input) VALUES ($1, $2, $3, $4, $5, $6)",
@@ -99,27 +99,21 @@ fn statement(
         Change::CancelTurn(id) => {
             query("UPDATE turns SET cancelled_at = $2 WHERE id = $1").bind(id.as_str()).bind(at)
         }
-        Change::StartCall(call) => query(
-            "INSERT INTO calls (id, agent, conversation, turn, tool, arguments, boot, started_at) \
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
-        )
-        .bind(call.id.as_str())
-        .bind(call.agent.as_str())
-        .bind(call.conversation.as_ref().map(ConversationId::as_str))
-        .bind(call.turn.as_ref().map(TurnId::as_str))
-        .bind(&call.tool)
-        .bind(json(&call.arguments)?)
-        .bind(call.boot.as_ref().map(BootId::as_str))
-        .bind(at),
-        Change::FinishCall { id, is_error } => {
-            query("UPDATE calls SET finished_at = $2, is_error = $3 WHERE id = $1 AND finished_at IS NULL")
-                .bind(id.as_str())
-                .bind(at)
-                .bind(i64::from(*is_error))
+        Change::StartCall(record) => {
+            let kind = AuditKind::Call { call: record.call.clone(), is_error: None };
+            let boot = record.boot.as_ref().filter(|_| record.call.turn.is_none());
+            accounts::audit_entry(&record.agent, at, &kind, boot, record.keeps_result)?
         }
+        Change::FinishCall { id, is_error, kept } => {
+            query("UPDATE audit SET is_error = $2, boot = NULL, kept_result = $3 WHERE call = $1 AND is_error IS NULL")
+                .bind(id.as_str())
+                .bind(i64::from(*is_error))
+                .bind(kept.as_ref().map(json).transpose()?)
+        }
+        Change::Charge(charge) => return accounts::charge(charge, at),
         Change::SetWorkingDirectory(path) => {
             about(key()?, "UPDATE conversations SET working_directory = $3 WHERE agent = $1 AND id = $2")
                 .bind(path)
         }
-    }))
+    }])
 }

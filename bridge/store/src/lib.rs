@@ -1,5 +1,6 @@
 //! The store, in SQL that runs on SQLite and PostgreSQL alike.
 
+mod accounts;
 mod commit;
 mod open;
 mod queries;
@@ -30,6 +31,11 @@ impl SqlStore {
 
     pub fn epoch(&self) -> Epoch {
         self.epoch
+    }
+
+    /// Deletes every agent's secrets.
+    pub async fn forget_secrets(&self) -> Result<(), StoreError> {
+        self.write([sqlx::query("UPDATE agents SET secrets = NULL")]).await.map(drop)
     }
 
     /// Starts a write, unless another bridge has taken the store over.

@@ -1,11 +1,12 @@
 //! The [`Store`] trait's reads, and its writes of one statement.
 
 use async_trait::async_trait;
-use gangway_core::agent::AgentId;
+use gangway_core::agent::{AgentId, InstanceId, SandboxId};
 use gangway_core::conversation::{Conversation, ConversationId, ConversationKey};
 use gangway_core::event::{Entry, Event, Seq};
+use gangway_core::message::CallId;
 use gangway_core::settings::Overrides;
-use gangway_core::store::{AgentRecord, CallRecord, Commit, Page, Store, StoreError, TurnOrder};
+use gangway_core::store::{AgentRecord, CallRecord, Commit, KeptCall, Page, Store, StoreError, TurnOrder};
 use gangway_core::turn::{Turn, TurnId};
 use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::{Any, query};
@@ -36,25 +37,50 @@ impl Store for SqlStore {
 
     async fn add_agent(&self, agent: AgentRecord) -> Result<AgentRecord> {
         let insert = query(
-            "INSERT INTO agents (id, sandbox, overrides, created_at) VALUES ($1, $2, $3, $4) ON CONFLICT (id) DO NOTHING",
+            "INSERT INTO agents (id, instance, overrides, created_at) VALUES ($1, $2, $3, $4) ON CONFLICT (id) DO NOTHING",
         )
         .bind(agent.id.as_str())
-        .bind(agent.sandbox.as_str())
+        .bind(agent.instance.as_str())
         .bind(serde_json::to_string(&agent.overrides).map_err(Failure::from)?)
         .bind(agent.created_at.as_millisecond());
-        self.write(insert).await?;
+        self.write([insert]).await?;
         self.agent(&agent.id).await?.ok_or(StoreError::Gone)
     }
 
     async fn set_overrides(&self, id: &AgentId, overrides: &Overrides) -> Result<()> {
         let overrides = serde_json::to_string(overrides).map_err(Failure::from)?;
-        Ok(self
-            .write(query("UPDATE agents SET overrides = $2 WHERE id = $1").bind(id.as_str()).bind(overrides))
-            .await?)
+        self.write([query("UPDATE agents SET overrides = $2 WHERE id = $1")
+            .bind(id.as_str())
+            .bind(overrides)])
+            .await
+            .map(drop)
+    }
+
+    async fn set_secrets(&self, id: &AgentId, sealed: Option<String>) -> Result<()> {
+        self.write([query("UPDATE agents SET secrets = $2 WHERE id = $1").bind(id.as_str()).bind(sealed)])
+            .await
+            .map(drop)
+    }
+
+    async fn any_agent_with_secrets(&self) -> Result<Option<AgentRecord>> {
+        self.one(query("SELECT * FROM agents WHERE secrets IS NOT NULL LIMIT 1"), rows::agent).await
+    }
+
+    async fn assign_sandbox(&self, agent: &InstanceId, sandbox: &SandboxId) -> Result<SandboxId> {
+        let assign = query("UPDATE agents SET sandbox = $2 WHERE instance = $1 AND sandbox IS NULL");
+        if self.write([assign.bind(agent.as_str()).bind(sandbox.as_str())]).await? > 0 {
+            return Ok(sandbox.clone());
+        }
+        let assigned = query("SELECT sandbox FROM agents WHERE instance = $1").bind(agent.as_str());
+        self.one(assigned, |row| rows::id(row, "sandbox")).await?.ok_or(StoreError::Gone)
+    }
+
+    async fn owner_of_sandbox(&self, sandbox: &SandboxId) -> Result<Option<AgentRecord>> {
+        self.one(query("SELECT * FROM agents WHERE sandbox = $1").bind(sandbox.as_str()), rows::agent).await
     }
 
     async fn delete_agent(&self, id: &AgentId) -> Result<()> {
-        Ok(self.write(query("DELETE FROM agents WHERE id = $1").bind(id.as_str())).await?)
+        self.write([query("DELETE FROM agents WHERE id = $1").bind(id.as_str())]).await.map(drop)
     }
 
     async fn conversation(&self, key: &ConversationKey) -> Result<Option<Conversation>> {
@@ -72,7 +98,7 @@ impl Store for SqlStore {
     }
 
     async fn delete_conversation(&self, key: &ConversationKey) -> Result<()> {
-        Ok(self.write(about(key, "DELETE FROM conversations WHERE agent = $1 AND id = $2")).await?)
+        self.write([about(key, "DELETE FROM conversations WHERE agent = $1 AND id = $2")]).await.map(drop)
     }
 
     async fn events(&self, key: &ConversationKey, page: &Page<Seq>) -> Result<Vec<Event>> {
@@ -90,6 +116,13 @@ impl Store for SqlStore {
     async fn turn(&self, key: &ConversationKey, id: &TurnId) -> Result<Option<Turn>> {
         let turn = about(key, "SELECT body FROM turns WHERE agent = $1 AND conversation = $2 AND id = $3");
         self.one(turn.bind(id.as_str()), rows::turn).await
+    }
+
+    async fn first_seq_of_turn(&self, id: &TurnId) -> Result<Option<Seq>> {
+        self.one(query("SELECT seq FROM turns WHERE id = $1").bind(id.as_str()), |row| {
+            rows::count(row, "seq")
+        })
+        .await
     }
 
     async fn unfinished_turns(&self, key: &ConversationKey) -> Result<Vec<Turn>> {
@@ -111,7 +144,12 @@ impl Store for SqlStore {
     }
 
     async fn unfinished_direct_calls(&self) -> Result<Vec<CallRecord>> {
-        self.all(query("SELECT * FROM calls WHERE finished_at IS NULL AND turn IS NULL"), rows::call).await
+        self.all(query("SELECT * FROM audit WHERE boot IS NOT NULL"), rows::call).await
+    }
+
+    async fn kept_call(&self, id: &CallId) -> Result<KeptCall> {
+        let call = query("SELECT kept_result FROM audit WHERE call = $1").bind(id.as_str());
+        Ok(self.one(call, rows::kept_call).await?.unwrap_or(KeptCall::Unknown))
     }
 
     async fn commit(&self, commit: Commit) -> Result<Seq> {
@@ -122,22 +160,31 @@ impl Store for SqlStore {
 type Read<T> = fn(&AnyRow) -> std::result::Result<T, Failure>;
 
 impl SqlStore {
-    async fn all<T>(&self, query: Query<'_>, read: Read<T>) -> Result<Vec<T>> {
+    pub(crate) async fn all<T>(&self, query: Query<'_>, read: Read<T>) -> Result<Vec<T>> {
         let found = query.fetch_all(&self.readers).await.map_err(Failure::from)?;
         found.iter().map(|row| Ok(read(row)?)).collect()
     }
 
-    async fn one<T>(&self, query: Query<'_>, read: Read<T>) -> Result<Option<T>> {
+    pub(crate) async fn one<T>(&self, query: Query<'_>, read: Read<T>) -> Result<Option<T>> {
         Ok(self.all(query, read).await?.pop())
     }
 
-    async fn write(&self, query: Query<'_>) -> std::result::Result<(), Failure> {
+    /// Runs statements in one transaction, and returns how many rows they touched.
+    pub(crate) async fn write<'a>(
+        &self,
+        statements: impl IntoIterator<Item = Query<'a>, IntoIter: Send>,
+    ) -> Result<u64> {
+        let statements = statements.into_iter();
         let mut transaction = self.begin().await?;
-        query.execute(&mut *transaction).await?;
-        Ok(transaction.commit().await?)
+        let mut touched = 0;
+        for statement in statements {
+            touched += statement.execute(&mut *transaction).await.map_err(Failure::from)?.rows_affected();
+        }
+        transaction.commit().await.map_err(Failure::from)?;
+        Ok(touched)
     }
 }
 
-fn paged<'a>(query: Query<'a>, page: &Page<Seq>) -> Query<'a> {
+pub fn paged<'a>(query: Query<'a>, page: &Page<Seq>) -> Query<'a> {
     query.bind(i64::try_from(page.after.unwrap_or(0)).unwrap_or(i64::MAX)).bind(i64::from(page.limit))
 }

@@ -1,9 +1,13 @@
 //! Reading rows into the bridge's types.
 
+use gangway_core::audit::{AuditEntry, AuditKind};
 use gangway_core::conversation::{Conversation, ConversationKey};
 use gangway_core::event::{Entry, Event, Seq};
-use gangway_core::store::{AgentRecord, CallRecord, StoreError, TurnOrder};
+use gangway_core::idempotency::IdempotencyRecord;
+use gangway_core::keys::Key;
+use gangway_core::store::{AgentRecord, CallRecord, KeptCall, StoreError, TurnOrder};
 use gangway_core::turn::Turn;
+use gangway_core::usage::LedgerEntry;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use sqlx::Row;
@@ -16,7 +20,9 @@ type Result<T> = std::result::Result<T, Failure>;
 pub fn agent(row: &AnyRow) -> Result<AgentRecord> {
     Ok(AgentRecord {
         id: id(row, "id")?,
+        instance: id(row, "instance")?,
         sandbox: id(row, "sandbox")?,
+        secrets: row.try_get("secrets")?,
         created_at: time(row, "created_at")?,
         overrides: json(row, "overrides")?,
     })
@@ -27,7 +33,7 @@ pub fn conversation(row: &AnyRow) -> Result<Conversation> {
         id: id(row, "id")?,
         created_at: time(row, "created_at")?,
         updated_at: time(row, "updated_at")?,
-        last_seq: seq(row, "last_seq")?,
+        last_seq: count(row, "last_seq")?,
         working_directory: row.try_get("working_directory")?,
     })
 }
@@ -38,7 +44,7 @@ pub fn conversation_key(row: &AnyRow) -> Result<ConversationKey> {
 
 pub fn event(row: &AnyRow) -> Result<Event> {
     Ok(Event {
-        seq: Some(seq(row, "seq")?),
+        seq: Some(count(row, "seq")?),
         kind: json(row, "body")?,
         turn: id(row, "turn")?,
         at: time(row, "at")?,
@@ -47,7 +53,7 @@ pub fn event(row: &AnyRow) -> Result<Event> {
 
 pub fn entry(row: &AnyRow) -> Result<(Seq, Entry)> {
     Ok((
-        seq(row, "seq")?,
+        count(row, "seq")?,
         Entry { turn: id(row, "turn")?, kind: json(row, "body")?, memo: json(row, "memo")? },
     ))
 }
@@ -64,19 +70,51 @@ pub fn turn_order(row: &AnyRow) -> Result<TurnOrder> {
 }
 
 pub fn call(row: &AnyRow) -> Result<CallRecord> {
+    let keeps_result = row.try_get::<Option<&str>, _>("kept_result")?.is_some();
     Ok(CallRecord {
-        id: id(row, "id")?,
         agent: id(row, "agent")?,
-        conversation: id(row, "conversation")?,
-        turn: id(row, "turn")?,
-        tool: row.try_get("tool")?,
-        arguments: json(row, "arguments")?,
+        call: json(row, "body")?,
         boot: id(row, "boot")?,
+        keeps_result,
+    })
+}
+
+pub fn kept_call(row: &AnyRow) -> Result<KeptCall> {
+    Ok(json::<Option<_>>(row, "kept_result")?.map_or(KeptCall::Running, KeptCall::Finished))
+}
+
+pub fn audit_entry(row: &AnyRow) -> Result<AuditEntry> {
+    let mut kind = json(row, "body")?;
+    if let AuditKind::Call { is_error, .. } = &mut kind
+        && let Some(finished) = row.try_get::<Option<i64>, _>("is_error")?
+    {
+        *is_error = Some(finished != 0);
+    }
+    Ok(AuditEntry { id: count(row, "id")?, at: time(row, "at")?, kind })
+}
+
+pub fn ledger_entry(row: &AnyRow) -> Result<LedgerEntry> {
+    Ok(LedgerEntry { id: count(row, "id")?, at: time(row, "at")?, charge: json(row, "body")? })
+}
+
+pub fn key(row: &AnyRow) -> Result<Key> {
+    let expires_at =
+        row.try_get::<Option<i64>, _>("expires_at")?.map(|_| time(row, "expires_at")).transpose()?;
+    Ok(Key { id: id(row, "id")?, created_at: time(row, "created_at")?, expires_at })
+}
+
+pub fn idempotency_key(row: &AnyRow) -> Result<IdempotencyRecord> {
+    Ok(IdempotencyRecord {
+        id: row.try_get("id")?,
+        agent: id(row, "agent")?,
+        fingerprint: row.try_get("fingerprint")?,
+        seed: id(row, "seed")?,
+        outcome: row.try_get("outcome")?,
     })
 }
 
 /// Reads an id, or an optional one.
-fn id<T: DeserializeOwned>(row: &AnyRow, column: &str) -> Result<T> {
+pub fn id<T: DeserializeOwned>(row: &AnyRow, column: &str) -> Result<T> {
     Ok(serde_json::from_value(row.try_get::<Option<String>, _>(column)?.into())?)
 }
 
@@ -89,6 +127,6 @@ fn time(row: &AnyRow, column: &str) -> Result<Timestamp> {
         .map_err(|error| Failure(StoreError::Unreadable(error.to_string())))
 }
 
-fn seq(row: &AnyRow, column: &str) -> Result<Seq> {
+pub fn count(row: &AnyRow, column: &str) -> Result<u64> {
     Ok(row.try_get::<i64, _>(column)?.unsigned_abs())
 }

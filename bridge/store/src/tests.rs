@@ -1,4 +1,4 @@
-use gangway_core::agent::SandboxId;
+use gangway_core::agent::InstanceId;
 use gangway_core::conversation::ConversationKey;
 use gangway_core::event::{Entry, EventKind, Memo};
 use gangway_core::message::UserMessage;
@@ -24,8 +24,15 @@ async fn store_with_an_agent() -> (SqlStore, TempDir) {
 }
 
 fn agent() -> AgentRecord {
-    let (sandbox, created_at) = (SandboxId::random(), Timestamp::UNIX_EPOCH);
-    AgentRecord { id: key().agent, sandbox, created_at, overrides: Default::default() }
+    let (instance, created_at) = (InstanceId::random(), Timestamp::UNIX_EPOCH);
+    AgentRecord {
+        id: key().agent,
+        instance,
+        sandbox: None,
+        secrets: None,
+        created_at,
+        overrides: Default::default(),
+    }
 }
 
 fn key() -> ConversationKey {
@@ -68,7 +75,7 @@ async fn events_count_from_one_without_gaps_and_come_back_as_written() {
 #[tokio::test]
 async fn a_commit_to_a_finished_turn_changes_nothing() {
     let (store, _folder) = store_with_an_agent().await;
-    let (first, second) = (Turn::queued(), Turn::queued());
+    let (first, second) = (Turn::queued(TurnId::random()), Turn::queued(TurnId::random()));
     store.commit(notice("first", vec![queue(&first)])).await.unwrap();
     store.commit(notice("second", vec![queue(&second)])).await.unwrap();
     assert_eq!(store.unfinished_turns(&key()).await.unwrap(), [first.clone(), second.clone()]);
@@ -87,7 +94,7 @@ async fn an_agent_is_added_once_and_deleted_with_all_that_it_owns() {
     let (store, _folder) = store_with_an_agent().await;
     let first = store.agent(&key().agent).await.unwrap().unwrap();
     assert_eq!(store.add_agent(agent()).await.unwrap(), first);
-    store.commit(notice("queued", vec![queue(&Turn::queued())])).await.unwrap();
+    store.commit(notice("queued", vec![queue(&Turn::queued(TurnId::random()))])).await.unwrap();
 
     store.delete_agent(&key().agent).await.unwrap();
     assert_eq!(store.events(&key(), &EVERYTHING).await.unwrap(), []);

@@ -1,5 +1,6 @@
 //! What a tool can see and do while it runs.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -55,6 +56,11 @@ impl Context {
 
     pub fn read_before_overwrite(&self) -> bool {
         self.call.read_before_overwrite
+    }
+
+    /// The agent's variables for commands.
+    pub fn environment(&self) -> &BTreeMap<String, String> {
+        &self.call.environment
     }
 
     pub fn deadline(&self) -> Duration {

@@ -3,6 +3,7 @@
 //! The link opens with [`Hello`] and [`Greeting`], and is multiplexed from then on. Each channel carries one
 //! exchange: the bridge opens one with a [`Request`], and the runner only ever with a [`Destination`].
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
@@ -54,6 +55,20 @@ pub enum Request {
     Upload { path: String },
     /// Answered by a [`FileReply`] that holds the picture, if the file is one.
     Inspect { path: String },
+    /// An interactive terminal.
+    Shell(Shell),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Shell {
+    pub size: WindowSize,
+    pub environment: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct WindowSize {
+    pub columns: u16,
+    pub rows: u16,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -85,6 +100,8 @@ pub struct CallContext {
     pub max_result_bytes: usize,
     pub deadline: Duration,
     pub read_before_overwrite: bool,
+    /// Variables for commands. They hold secrets, which a sandbox has only while a call needs them.
+    pub environment: BTreeMap<String, String>,
     /// Lines that the result must carry, such as that an argument was lowered.
     pub notes: Vec<String>,
 }

@@ -13,7 +13,11 @@ macro_rules! random_id {
 
         impl $name {
             pub fn random() -> Self {
-                Self(format!("{}{}", $prefix, $crate::id::random_digits()))
+                Self::from_bits($crate::id::random_bits())
+            }
+
+            pub fn from_bits(bits: $crate::id::Bits) -> Self {
+                Self($crate::id::spell($prefix, bits))
             }
 
             pub fn as_str(&self) -> &str {
@@ -51,13 +55,20 @@ random_id!(
 
 const DIGITS: usize = 24;
 
+pub type Bits = [u8; DIGITS / 2];
+
 #[derive(Debug, thiserror::Error)]
 #[error("this id should be `{0}` and {DIGITS} hex digits")]
 pub struct MalformedId(&'static str);
 
 #[doc(hidden)]
-pub fn random_digits() -> String {
-    hex::encode(rand::random::<[u8; DIGITS / 2]>())
+pub fn random_bits() -> Bits {
+    rand::random()
+}
+
+#[doc(hidden)]
+pub fn spell(prefix: &str, bits: Bits) -> String {
+    format!("{prefix}{}", hex::encode(bits))
 }
 
 #[doc(hidden)]

@@ -56,6 +56,7 @@ pub enum StopReason {
     MaxRounds,
     MaxTokens,
     Loop,
+    Budget,
     Refusal,
     Cancelled,
     Error,
@@ -76,10 +77,20 @@ pub struct TurnInput {
 }
 
 impl Turn {
-    pub fn queued() -> Self {
+    pub fn queued(id: TurnId) -> Self {
         let (stop_reason, text, rounds, usage, files, output, pending, error) = Default::default();
-        let (id, status) = (TurnId::random(), TurnStatus::Queued);
-        Self { id, status, stop_reason, text, rounds, usage, files, output, pending, error }
+        Self {
+            id,
+            status: TurnStatus::Queued,
+            stop_reason,
+            text,
+            rounds,
+            usage,
+            files,
+            output,
+            pending,
+            error,
+        }
     }
 
     pub(crate) fn entry(&self, kind: EventKind, memo: Option<Memo>) -> Entry {

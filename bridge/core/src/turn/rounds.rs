@@ -18,6 +18,7 @@ use crate::history::History;
 use crate::message::Content;
 use crate::model::{Delta, Ending, ModelError, ModelErrorKind, ModelRequest, Reply, ToolChoice};
 use crate::store::{Change, StoreError};
+use crate::usage::{Charge, Payer};
 use crate::{Bridge, Error, prompt};
 
 /// How many replies may run out of tokens in mid-call before the turn is ended.
@@ -30,12 +31,15 @@ pub async fn run(
     cancel: CancellationToken,
 ) -> Result<(), Error> {
     let order = bridge.store.turn_order(&turn.id).await?.ok_or(StoreError::Gone)?;
-    if order.is_cancelled {
+    let agent = bridge.agent(&feed.key.agent).await?;
+    if order.is_cancelled || agent.settings.suspended {
         cancel.cancel();
     }
-    let agent = bridge.agent(&feed.key.agent).await?;
+    let _awake = bridge.sandboxes.lease(&agent);
     let history = History::load(&*bridge.store, &feed.key).await?;
-    Rounds { bridge, feed, agent, turn, input: order.input, history, cancel }.run().await
+    Rounds { bridge, feed, agent, turn, input: order.input, history, cancel, unstored_charge: None }
+        .run()
+        .await
 }
 
 struct Rounds {
@@ -46,6 +50,7 @@ struct Rounds {
     input: TurnInput,
     history: History,
     cancel: CancellationToken,
+    unstored_charge: Option<Charge>,
 }
 
 /// Whether the turn has ended.
@@ -59,13 +64,13 @@ impl Rounds {
         loop {
             self.answer_calls().await?;
             self.steer().await?;
-            let flow = match self.cancel.run_until_cancelled(self.ask()).await {
-                Some(Ok(reply)) => self.take(reply).await?,
-                Some(Err(error)) => self.recover(error).await?,
-                None => {
-                    self.end(None, self.turn.clone().finish(StopReason::Cancelled, CANCELLED.to_owned()))
-                        .await?
-                }
+            let flow = match self.bridge.spent_budget(&self.agent, Payer::Operator).await? {
+                Some(why) if !self.cancel.is_cancelled() => self.stop(StopReason::Budget, why).await?,
+                _ => match self.cancel.run_until_cancelled(self.ask()).await {
+                    Some(Ok(reply)) => self.take(reply).await?,
+                    Some(Err(error)) => self.recover(error).await?,
+                    None => self.stop(StopReason::Cancelled, CANCELLED.to_owned()).await?,
+                },
             };
             if flow.is_break() {
                 return Ok(());
@@ -85,7 +90,7 @@ impl Rounds {
     /// Gives each call of the last reply its one result, also after a cancel.
     async fn answer_calls(&mut self) -> Result<(), Error> {
         let Self { bridge, feed, agent, turn, cancel, history, .. } = self;
-        let dispatch = Dispatch { bridge, agent, feed: Some(feed), turn: Some(&turn.id), cancel };
+        let dispatch = Dispatch::in_turn(bridge, agent, feed, &turn.id, cancel);
         for (call, result) in dispatch.run(history.open_calls()).await? {
             history.answer(&call.id, result);
         }
@@ -125,11 +130,20 @@ impl Rounds {
             tool_choice: self.tool_choice(),
             cache_key: &self.feed.key.to_string(),
         };
+        let redactor = self.agent.secrets.redactor();
+        let held = parking_lot::Mutex::new([String::new(), String::new()]);
         let show = |delta| {
+            let [held_text, held_reasoning] = &mut *held.lock();
             let kind = match delta {
-                Delta::Text(text) => EventKind::TextDelta { text },
-                Delta::Reasoning(text) => EventKind::ReasoningDelta { text },
-                Delta::Reset => EventKind::TextReset,
+                Delta::Text(text) => EventKind::TextDelta { text: redactor.piece(held_text, text) },
+                Delta::Reasoning(text) => {
+                    EventKind::ReasoningDelta { text: redactor.piece(held_reasoning, text) }
+                }
+                Delta::Reset => {
+                    held_text.clear();
+                    held_reasoning.clear();
+                    EventKind::TextReset
+                }
             };
             self.feed.show(Some(&self.turn.id), kind);
         };
@@ -147,10 +161,12 @@ impl Rounds {
     /// Stores a reply. One without calls ends the turn.
     async fn take(&mut self, Reply { mut message, ending, usage }: Reply) -> Flow {
         self.turn.usage += usage;
+        self.unstored_charge =
+            Some(Charge::for_reply(&self.feed.key, &self.turn.id, &self.input.model, Payer::Operator, usage));
         if ending == Ending::Refused || *self.tool_choice() == ToolChoice::None {
             message.blocks.retain(|block| !matches!(block.content, Content::Call(_)));
         }
-        let text = message.text();
+        let text = self.agent.secrets.redactor().text(message.text());
         let calls: Vec<_> = message.calls().map(|call| call.id.clone()).collect();
         let has_calls = !calls.is_empty();
         let (event, memo) = (
@@ -168,7 +184,7 @@ impl Rounds {
         };
         if text.is_empty() {
             // Providers refuse an empty message in a history, so it is not stored.
-            return self.end(None, self.turn.clone().finish(reason, why_no_answer(reason).to_owned())).await;
+            return self.stop(reason, why_no_answer(reason).to_owned()).await;
         }
         self.end(Some(self.turn.entry(event, Some(memo))), self.turn.clone().finish(reason, text)).await
     }
@@ -194,21 +210,28 @@ impl Rounds {
 
     async fn record(&mut self, kind: EventKind, memo: Memo) -> Result<(), Error> {
         let entry = self.turn.entry(kind, Some(memo));
-        self.feed
-            .commit(&*self.bridge.store, vec![entry.clone()], vec![Change::UpdateTurn(self.turn.clone())])
-            .await?;
+        self.commit(vec![entry.clone()], Change::UpdateTurn(self.turn.clone())).await?;
         self.history.apply(entry);
         Ok(())
     }
 
-    async fn end(&self, answer: Option<Entry>, (finished, change): (Entry, Change)) -> Flow {
+    /// Ends the turn without an answer from the model.
+    async fn stop(&mut self, reason: StopReason, why: String) -> Flow {
+        self.end(None, self.turn.clone().finish(reason, why)).await
+    }
+
+    async fn end(&mut self, answer: Option<Entry>, (finished, change): (Entry, Change)) -> Flow {
         if let EventKind::TurnFinished(Turn { stop_reason: Some(reason), rounds, .. }) = &finished.kind {
             tracing::info!(?reason, rounds, "turn finished");
         }
-        self.feed
-            .commit(&*self.bridge.store, answer.into_iter().chain([finished]).collect(), vec![change])
-            .await?;
+        self.commit(answer.into_iter().chain([finished]).collect(), change).await?;
         Ok(ControlFlow::Break(()))
+    }
+
+    /// A reply is charged for in the commit that stores it, so the ledger neither misses nor repeats one.
+    async fn commit(&mut self, entries: Vec<Entry>, change: Change) -> Result<(), StoreError> {
+        let changes = self.unstored_charge.take().map(Change::Charge).into_iter().chain([change]).collect();
+        self.feed.commit(&*self.bridge.store, entries, changes).await.map(drop)
     }
 }
 
@@ -222,7 +245,7 @@ fn why_no_answer(reason: StopReason) -> &'static str {
         }
         StopReason::Loop => "The model kept repeating its calls and gave no answer. Try asking another way.",
         StopReason::Refusal => "The model declined to answer.",
-        StopReason::EndTurn | StopReason::Cancelled | StopReason::Error => {
+        StopReason::EndTurn | StopReason::Budget | StopReason::Cancelled | StopReason::Error => {
             "The model ended its turn without an answer."
         }
     }

@@ -9,6 +9,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use gangway_core::host_pattern::Host;
+use gangway_core::records::Records;
 use gangway_protocol::channel::Channel;
 use gangway_protocol::frames::{Destination, Verdict};
 use gangway_protocol::relay::relay;
@@ -49,13 +50,18 @@ impl Egress {
         Ok(Self { proxies: config.proxies(variable)?, policy: Policy::new(config) })
     }
 
-    /// Serves one channel that a runner opened.
-    pub(crate) async fn serve(&self, mut channel: Channel, rules: watch::Receiver<Rules>) {
+    /// Serves one channel that a runner opened. A sandbox that has no agent yet has no rules, and reaches nothing.
+    pub(crate) async fn serve(
+        &self,
+        mut channel: Channel,
+        rules: watch::Receiver<Option<Rules>>,
+        records: &Records,
+    ) {
         let Ok(Ok(destination)) = timeout(REQUEST_PATIENCE, channel.receiver.receive::<Destination>()).await
         else {
             return;
         };
-        let rules = rules.borrow().clone();
+        let Some(rules) = rules.borrow().clone() else { return };
         let connecting = timeout(CONNECT_PATIENCE, self.connect(&rules, &destination)).await;
         let (verdict, socket) =
             match connecting.unwrap_or_else(|_| Err(Trouble::Failed(io::ErrorKind::TimedOut.into()))) {
@@ -63,7 +69,7 @@ impl Egress {
                 Err(Trouble::Refused(refusal)) => (Verdict::Refused { reason: refusal.to_string() }, None),
                 Err(Trouble::Failed(error)) => (Verdict::Failed { reason: error.to_string() }, None),
             };
-        tracing::debug!(agent = %rules.agent, ?destination, ?verdict, "egress");
+        records.audit_verdict(&rules.agent, &destination, &verdict);
         if channel.sender.send(&verdict).await.is_ok()
             && let Some(socket) = socket
         {

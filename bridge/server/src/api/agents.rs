@@ -12,10 +12,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::auth::{Admin, Holder, forbidden};
 use super::extract::{self, Body, Path, Query};
 use super::list::{List, PageQuery};
 use super::openapi::about;
 use super::{AgentPath, Result, Routes};
+
+/// All that an agent's own key may change.
+const USERS_SETTINGS: [&str; 4] = ["instructions", "tools_md", "timezone", "model"];
 
 pub fn routes() -> Routes {
     Routes::new().api_route("/v1/agents", get_with(list, about("list_agents", "List agents"))).api_route(
@@ -51,14 +55,37 @@ impl From<Agent> for AgentBody {
 /// Left as JSON, in which a null can be told from an absence.
 #[derive(Deserialize, JsonSchema)]
 #[serde(transparent)]
-struct Patch(#[schemars(with = "Overrides")] Value);
+struct SettingsBody(#[schemars(with = "Overrides")] Value);
+
+impl SettingsBody {
+    /// The settings, if the holder of the key may set them so.
+    async fn read(&self, holder: &Holder, bridge: &Bridge) -> Result<Overrides> {
+        let settings: Overrides = extract::from_value(&self.0)?;
+        let Holder::Agent { id, .. } = holder else { return Ok(settings) };
+        let mut names = self.0.as_object().into_iter().flat_map(|fields| fields.keys());
+        if let Some(name) = names.find(|name| !USERS_SETTINGS.contains(&name.as_str())) {
+            return Err(forbidden(format!(
+                "`{name}` takes the admin key; this one may set {}",
+                USERS_SETTINGS.join(", ")
+            )));
+        }
+        if let Some(Some(model)) = &settings.model {
+            bridge.agent(id).await?.check_model(model)?;
+        }
+        Ok(settings)
+    }
+}
 
 async fn list(
+    holder: Holder,
     State(bridge): State<Bridge>,
     Query(query): Query<PageQuery<AgentId>>,
 ) -> Result<Json<List<AgentBody, AgentId>>> {
-    let agents = bridge.agents(&query.page()).await?.into_iter().map(AgentBody::from).collect();
-    Ok(Json(query.list(agents, |agent| agent.id.clone())))
+    let agents = match holder {
+        Holder::Admin => bridge.agents(&query.page()).await?,
+        Holder::Agent { id, .. } => vec![bridge.agent(&id).await?],
+    };
+    Ok(Json(query.list(agents.into_iter().map(AgentBody::from).collect(), |agent| agent.id.clone())))
 }
 
 async fn get(State(bridge): State<Bridge>, Path(path): Path<AgentPath>) -> Result<Json<AgentBody>> {
@@ -66,30 +93,30 @@ async fn get(State(bridge): State<Bridge>, Path(path): Path<AgentPath>) -> Resul
 }
 
 async fn put(
+    holder: Holder,
     State(bridge): State<Bridge>,
     Path(path): Path<AgentPath>,
-    Body(new): Body<Overrides>,
+    Body(body): Body<SettingsBody>,
 ) -> Result<Json<AgentBody>> {
+    let new = body.read(&holder, &bridge).await?;
     bridge.ensure_agent(&path.agent).await?;
-    Ok(Json(bridge.configure(&path.agent, |_| new).await?.into()))
+    let replaces = move |name: &str| matches!(holder, Holder::Admin) || USERS_SETTINGS.contains(&name);
+    Ok(Json(bridge.configure(&path.agent, |old| old.patched(new, replaces)).await?.into()))
 }
 
 async fn patch(
+    holder: Holder,
     State(bridge): State<Bridge>,
     Path(path): Path<AgentPath>,
-    Body(Patch(body)): Body<Patch>,
+    Body(body): Body<SettingsBody>,
 ) -> Result<Json<AgentBody>> {
-    let patch = extract::from_value(&body)?;
+    let new = body.read(&holder, &bridge).await?;
     bridge.agent_for_write(&path.agent).await?;
-    Ok(Json(
-        bridge
-            .configure(&path.agent, |old| old.patched(patch, |name| body.get(name).is_some()))
-            .await?
-            .into(),
-    ))
+    let replaces = move |name: &str| body.0.get(name).is_some();
+    Ok(Json(bridge.configure(&path.agent, |old| old.patched(new, replaces)).await?.into()))
 }
 
-async fn delete(State(bridge): State<Bridge>, Path(path): Path<AgentPath>) -> Result<NoContent> {
+async fn delete(_: Admin, State(bridge): State<Bridge>, Path(path): Path<AgentPath>) -> Result<NoContent> {
     bridge.delete_agent(&path.agent).await?;
     Ok(NoContent)
 }

@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
+use axum::response::{AppendHeaders, IntoResponse, Response};
 use gangway_core::Error;
 use gangway_core::sandbox::SandboxError;
 use gangway_core::store::StoreError;
@@ -18,6 +18,7 @@ const MAX_MESSAGE_BYTES: usize = 2_000;
 pub struct ApiError {
     status: StatusCode,
     problem: Problem,
+    header: Option<(&'static str, String)>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -37,8 +38,13 @@ impl ApiError {
     pub fn new(status: StatusCode, code: &'static str, message: impl ToString) -> Self {
         Self {
             status,
+            header: None,
             problem: Problem { code, message: text::preview(&message.to_string(), MAX_MESSAGE_BYTES) },
         }
+    }
+
+    pub fn with_header(self, name: &'static str, value: impl ToString) -> Self {
+        Self { header: Some((name, value.to_string())), ..self }
     }
 
     pub fn bad_request(message: impl ToString) -> Self {
@@ -53,7 +59,16 @@ impl From<Error> for ApiError {
             Error::NoSuchConversation(_) => (StatusCode::NOT_FOUND, "no_such_conversation"),
             Error::NoSuchTurn(_) => (StatusCode::NOT_FOUND, "no_such_turn"),
             Error::NoSuchTool(_) => (StatusCode::NOT_FOUND, "no_such_tool"),
-            Error::BadMessage(_) => (StatusCode::BAD_REQUEST, "bad_request"),
+            Error::NoSuchSecret(_) => (StatusCode::NOT_FOUND, "no_such_secret"),
+            Error::NoSuchKey(_) => (StatusCode::NOT_FOUND, "no_such_key"),
+            Error::Invalid(_) => (StatusCode::BAD_REQUEST, "bad_request"),
+            Error::BadLink => (StatusCode::FORBIDDEN, "bad_link"),
+            Error::KeyReused => (StatusCode::CONFLICT, "idempotency_key_reused"),
+            Error::Suspended => (StatusCode::FORBIDDEN, "suspended"),
+            Error::TooFast { wait_seconds } => {
+                return Self::new(StatusCode::TOO_MANY_REQUESTS, "rate_limited", &error)
+                    .with_header("retry-after", wait_seconds);
+            }
             Error::ModelNotAllowed(_) => (StatusCode::FORBIDDEN, "model_not_allowed"),
             Error::QueueFull(_) => (StatusCode::TOO_MANY_REQUESTS, "queue_full"),
             Error::Model(error) => (StatusCode::BAD_REQUEST, error.kind.code()),
@@ -65,13 +80,14 @@ impl From<Error> for ApiError {
                 FileErrorKind::Other => (StatusCode::BAD_REQUEST, "file_error"),
             },
             Error::Sandbox(SandboxError::BrokenUpload(_)) => (StatusCode::BAD_REQUEST, "bad_request"),
+            Error::Sandbox(SandboxError::NoRoom(_)) => (StatusCode::SERVICE_UNAVAILABLE, "no_room"),
             Error::Sandbox(_) => (StatusCode::SERVICE_UNAVAILABLE, "sandbox_unavailable"),
             Error::Store(StoreError::Gone) => (StatusCode::CONFLICT, "deleted"),
             Error::Store(StoreError::Full) => (StatusCode::INSUFFICIENT_STORAGE, "disk_full"),
             Error::Store(StoreError::Superseded | StoreError::Unavailable(_)) => {
                 (StatusCode::SERVICE_UNAVAILABLE, "store_unavailable")
             }
-            Error::Store(StoreError::Unreadable(_)) | Error::Crashed(_) => {
+            Error::Store(StoreError::Unreadable(_) | StoreError::OtherSecretKey) | Error::Crashed(_) => {
                 (StatusCode::INTERNAL_SERVER_ERROR, "internal")
             }
         };
@@ -81,7 +97,10 @@ impl From<Error> for ApiError {
 
 impl From<SandboxError> for ApiError {
     fn from(error: SandboxError) -> Self {
-        Error::from(error).into()
+        match error {
+            SandboxError::Store(error) => Error::Store(error).into(),
+            other => Error::Sandbox(other).into(),
+        }
     }
 }
 
@@ -90,7 +109,7 @@ impl IntoResponse for ApiError {
         if self.status.is_server_error() {
             tracing::error!(code = self.problem.code, error = self.problem.message, "a request failed");
         }
-        (self.status, Json(ErrorBody { error: self.problem })).into_response()
+        (self.status, AppendHeaders(self.header), Json(ErrorBody { error: self.problem })).into_response()
     }
 }
 

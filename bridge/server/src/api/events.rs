@@ -14,6 +14,7 @@ use gangway_core::event::{Event, Seq};
 use gangway_core::store::Page;
 use gangway_core::{Bridge, Error};
 
+use super::auth::Holder;
 use super::error::ApiError;
 use super::extract::{Path, Query};
 use super::list::{List, PageQuery};
@@ -40,22 +41,36 @@ pub fn stream(events: impl Stream<Item = std::result::Result<Event, Error>> + Se
     ([("x-accel-buffering", "no")], Sse::new(messages).keep_alive(KeepAlive::default())).into_response()
 }
 
+/// A conversation's stream, from where the request resumes it and until `lapsed`.
+pub async fn follow(
+    bridge: &Bridge,
+    key: &ConversationKey,
+    headers: &HeaderMap,
+    after: Option<Seq>,
+    lapsed: impl Future<Output = ()> + Send + 'static,
+) -> Result<Response> {
+    let resumed = header(headers, "last-event-id").map(str::parse).transpose();
+    let resumed =
+        resumed.map_err(|_| ApiError::bad_request("Last-Event-ID must be the `seq` of an event"))?;
+    Ok(stream(bridge.follow(key, resumed.or(after).unwrap_or(0)).await?.take_until(lapsed)))
+}
+
 async fn get(
+    holder: Holder,
     State(bridge): State<Bridge>,
     Path(key): Path<ConversationKey>,
     Query(query): Query<PageQuery<Seq>>,
     headers: HeaderMap,
 ) -> Result<Response> {
-    let header =
-        |name| headers.get(name).and_then(|value| value.to_str().ok()).filter(|value| !value.is_empty());
-    if !header(ACCEPT.as_str()).is_some_and(|accept| accept.contains("text/event-stream")) {
-        let (data, next) = bridge.events(&key, Page { after: query.after, limit: query.limit() }).await?;
-        return Ok(Json(List { data, next }).into_response());
+    if header(&headers, ACCEPT.as_str()).is_some_and(|accept| accept.contains("text/event-stream")) {
+        return follow(&bridge, &key, &headers, query.after, holder.lapsed(bridge.clone())).await;
     }
-    let resumed = header("last-event-id").map(str::parse).transpose();
-    let resumed =
-        resumed.map_err(|_| ApiError::bad_request("Last-Event-ID must be the `seq` of an event"))?;
-    Ok(stream(bridge.follow(&key, resumed.or(query.after).unwrap_or(0)).await?))
+    let (data, next) = bridge.events(&key, Page { after: query.after, limit: query.limit() }).await?;
+    Ok(Json(List { data, next }).into_response())
+}
+
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok().filter(|value| !value.is_empty())
 }
 
 fn describe(operation: TransformOperation) -> TransformOperation {

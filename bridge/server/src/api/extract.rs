@@ -37,19 +37,20 @@ impl<T: DeserializeOwned, S: Sync, const MAX_BYTES: usize> FromRequest<S> for Bo
     type Rejection = ApiError;
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
-        let body = request.into_body();
-        check_size(body.size_hint().lower(), MAX_BYTES as u64)?;
-        let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
-        let broke_off = || ApiError::bad_request("the body broke off or stalled: send it again");
-        while let Some(chunk) = tokio::time::timeout(BODY_PATIENCE, chunks.try_next())
-            .await
-            .map_err(|_| broke_off())?
-            .map_err(|_| broke_off())?
-        {
-            check_size((bytes.len() + chunk.len()) as u64, MAX_BYTES as u64)?;
-            bytes.extend_from_slice(&chunk);
-        }
-        parse(&bytes).map(Self)
+        parse(&read_body(request.into_body(), MAX_BYTES).await?).map(Self)
+    }
+}
+
+pub async fn read_body(body: axum::body::Body, max_bytes: usize) -> Result<Vec<u8>> {
+    check_size(body.size_hint().lower(), max_bytes as u64)?;
+    let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
+    loop {
+        let Ok(Ok(next)) = tokio::time::timeout(BODY_PATIENCE, chunks.try_next()).await else {
+            return Err(ApiError::bad_request("the body broke off or stalled: send it again"));
+        };
+        let Some(chunk) = next else { return Ok(bytes) };
+        check_size((bytes.len() + chunk.len()) as u64, max_bytes as u64)?;
+        bytes.extend_from_slice(&chunk);
     }
 }
 

@@ -6,18 +6,24 @@ use axum::Json;
 use axum::body::HttpBody;
 use axum::body::{Body, Bytes};
 use axum::extract::State;
-use axum::http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::http::header::{
+    CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS,
+};
 use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, TryStreamExt};
 use gangway_core::Bridge;
+use gangway_core::agent::Agent;
 use gangway_core::event::SavedFile;
 use gangway_protocol::frames::MAX_FILE_BYTES;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::extract::{Path, Query, check_size};
 use super::openapi::about;
 use super::{AgentPath, Result, Routes};
+
+const UNSAFE_IN_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
 
 pub fn routes() -> Routes {
     Routes::new().api_route(
@@ -34,19 +40,35 @@ struct FileQuery {
     path: String,
 }
 
+/// An agent wrote the file, so a browser must never run it as a page of this origin. Only pictures are shown.
+pub async fn download(bridge: &Bridge, agent: &Agent, path: &str) -> Result<Response> {
+    let (file, bytes) = bridge.sandboxes.download(agent, path).await?;
+    let name = path.rsplit('/').next().unwrap_or_default();
+    let (media_type, disposition) =
+        match name.rsplit('.').next().unwrap_or_default().to_ascii_lowercase().as_str() {
+            "png" => ("image/png", "inline"),
+            "jpg" | "jpeg" => ("image/jpeg", "inline"),
+            "gif" => ("image/gif", "inline"),
+            "webp" => ("image/webp", "inline"),
+            _ => ("application/octet-stream", "attachment"),
+        };
+    let disposition =
+        format!("{disposition}; filename*=UTF-8''{}", utf8_percent_encode(name, UNSAFE_IN_NAME));
+    let inert = [
+        (CONTENT_TYPE, media_type),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (CONTENT_SECURITY_POLICY, "sandbox"),
+    ];
+    let about_it = [(CONTENT_DISPOSITION, disposition), (CONTENT_LENGTH, file.size.to_string())];
+    Ok((inert, about_it, Body::from_stream(bytes)).into_response())
+}
+
 async fn get(
     State(bridge): State<Bridge>,
     Path(path): Path<AgentPath>,
     Query(query): Query<FileQuery>,
 ) -> Result<Response> {
-    let (file, bytes) = bridge.sandboxes.download(&bridge.agent(&path.agent).await?, &query.path).await?;
-    // An agent wrote it, so a browser must never show it as a page of this origin.
-    let inert = [
-        (CONTENT_TYPE, "application/octet-stream"),
-        (CONTENT_DISPOSITION, "attachment"),
-        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
-    ];
-    Ok((inert, [(CONTENT_LENGTH, file.size)], Body::from_stream(bytes)).into_response())
+    download(&bridge, &bridge.agent(&path.agent).await?, &query.path).await
 }
 
 async fn put(
@@ -56,7 +78,7 @@ async fn put(
     body: Body,
 ) -> Result<Json<SavedFile>> {
     check_size(body.size_hint().lower(), MAX_FILE_BYTES)?;
-    let agent = bridge.agent_for_write(&path.agent).await?;
+    let agent = bridge.active_agent(&path.agent).await?;
     let bytes = body.into_data_stream().map_err(std::io::Error::other).boxed();
     Ok(Json(SavedFile::from(&bridge.sandboxes.upload(&agent, &query.path, bytes).await?)))
 }

@@ -18,6 +18,7 @@ use serde::Deserialize;
 
 use super::error::ApiError;
 use super::extract::{Body, LARGE_BODY_BYTES, Path};
+use super::idempotency::Repeatable;
 use super::openapi::{about, or_event_stream};
 use super::{Result, Routes, events};
 
@@ -62,6 +63,7 @@ struct AttachmentBody {
 async fn send(
     State(bridge): State<Bridge>,
     Path(key): Path<ConversationKey>,
+    Repeatable(seed): Repeatable,
     Body(body): Body<MessageBody, LARGE_BODY_BYTES>,
 ) -> Result<Response> {
     let MessageBody { text, author, attachments, model, tool_choice, stream, wait } = body;
@@ -73,7 +75,7 @@ async fn send(
     }
     let attachments = attachments.into_iter().flatten().enumerate().map(attachment).collect::<Result<_>>()?;
     let message =
-        NewMessage { text, author, attachments, model, tool_choice: tool_choice.unwrap_or_default() };
+        NewMessage { text, author, attachments, model, tool_choice: tool_choice.unwrap_or_default(), seed };
     let accepted = bridge.send(&key, message).await?;
     Ok(if stream {
         events::stream(accepted.events())

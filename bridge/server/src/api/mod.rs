@@ -3,31 +3,42 @@
 mod agents;
 mod auth;
 mod conversations;
+mod cors;
 mod error;
 mod events;
 mod extract;
 mod files;
 mod health;
+mod idempotency;
+mod keys;
+mod links;
 mod list;
 mod messages;
+mod observe;
 mod openapi;
 mod sandbox;
+mod secrets;
+mod shell;
 mod tools;
 mod turns;
+mod usage;
+
+use std::time::Duration;
 
 use aide::axum::ApiRouter;
-use axum::extract::Request;
 use axum::http::{Method, StatusCode, Uri};
-use axum::middleware::{self, Next};
-use axum::response::Response;
+use axum::middleware;
 use gangway_core::Bridge;
 use gangway_core::agent::AgentId;
 use gangway_sandbox::docker::Engine;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tracing::Instrument;
 
+pub use self::cors::Origin;
 use self::error::ApiError;
+
+/// How long a stream can outlive the key or the link that opened it.
+const RECHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 type Routes = ApiRouter<Bridge>;
 
@@ -38,7 +49,15 @@ struct AgentPath {
     agent: AgentId,
 }
 
-pub fn router(bridge: Bridge, engine: Engine, admin_keys: &[String]) -> axum::Router {
+/// Who reaches the API, and from where.
+pub struct Access {
+    pub admin_keys: Vec<String>,
+    /// How people reach the bridge, without a final slash.
+    pub public_url: String,
+    pub cors_origins: Vec<Origin>,
+}
+
+pub fn router(bridge: Bridge, engine: Engine, access: Access) -> axum::Router {
     openapi::prepare();
     let guarded = ApiRouter::new()
         .merge(agents::routes())
@@ -49,12 +68,23 @@ pub fn router(bridge: Bridge, engine: Engine, admin_keys: &[String]) -> axum::Ro
         .merge(tools::routes())
         .merge(files::routes())
         .merge(sandbox::routes())
+        .merge(shell::routes())
+        .merge(keys::routes())
+        .merge(secrets::routes())
+        .merge(links::routes(access.public_url))
+        .merge(usage::routes())
+        .merge(observe::routes())
         .with_path_items(|path| path.security_requirement(openapi::BEARER))
-        .route_layer(middleware::from_fn_with_state(auth::AdminKeys::new(admin_keys), auth::require_key));
-    openapi::finish(guarded.merge(health::routes(engine)), &bridge.tools)
+        .route_layer(middleware::from_fn_with_state(bridge.clone(), idempotency::honour_key))
+        .route_layer(middleware::from_fn_with_state(
+            auth::Keys::new(bridge.clone(), &access.admin_keys),
+            auth::require_key,
+        ));
+    openapi::finish(guarded.merge(health::routes(engine)).merge(links::open_routes()), &bridge.tools)
         .fallback(no_such_route)
         .method_not_allowed_fallback(no_such_method)
-        .layer(middleware::from_fn(log_request))
+        .layer(cors::layer(access.cors_origins))
+        .layer(middleware::from_fn(observe::request))
         .with_state(bridge)
 }
 
@@ -71,12 +101,12 @@ async fn no_such_method(method: Method, uri: Uri) -> ApiError {
     ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message)
 }
 
-/// Neither headers nor the query are logged, since they can hold keys.
-async fn log_request(request: Request, next: Next) -> Response {
-    let span = tracing::info_span!("request", method = %request.method(), path = request.uri().path());
-    let started = std::time::Instant::now();
-    let response = next.run(request).instrument(span.clone()).await;
-    let (status, milliseconds) = (response.status().as_u16(), started.elapsed().as_secs_f64() * 1e3);
-    tracing::debug!(parent: &span, status, milliseconds, "answered");
-    response
+/// Resolves once `is_valid` no longer holds.
+async fn lapse<F: Future<Output = bool>>(is_valid: impl Fn() -> F) {
+    loop {
+        tokio::time::sleep(RECHECK_INTERVAL).await;
+        if !is_valid().await {
+            return;
+        }
+    }
 }

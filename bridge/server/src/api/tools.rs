@@ -3,10 +3,10 @@
 use aide::axum::routing::{get_with, post_with};
 use axum::Json;
 use axum::extract::State;
-use gangway_core::Bridge;
 use gangway_core::agent::AgentId;
 use gangway_core::conversation::ConversationId;
 use gangway_core::message::{CallResult, ToolResult};
+use gangway_core::{Bridge, Caller};
 use gangway_providers::Format;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -14,6 +14,7 @@ use serde_json::{Map, Value};
 
 use super::error::ApiError;
 use super::extract::{Body, LARGE_BODY_BYTES, Path, Query};
+use super::idempotency::Repeatable;
 use super::list::List;
 use super::openapi::about;
 use super::{AgentPath, Result, Routes};
@@ -87,7 +88,10 @@ const DEFAULT_FORMAT: Format = Format::Openai;
 
 async fn list(State(bridge): State<Bridge>, Query(query): Query<ListQuery>) -> Json<List<Value>> {
     Json(List::whole(
-        query.format.unwrap_or(DEFAULT_FORMAT).tools(&bridge.tools.schemas(&bridge.defaults.settings)),
+        query
+            .format
+            .unwrap_or(DEFAULT_FORMAT)
+            .tools(&bridge.tools.schemas(&bridge.records.defaults.settings)),
     ))
 }
 
@@ -104,15 +108,18 @@ async fn call(
     State(bridge): State<Bridge>,
     Path(path): Path<ToolPath>,
     Query(query): Query<CallQuery>,
+    Repeatable(seed): Repeatable,
     Body(arguments): Body<Map<String, Value>, LARGE_BODY_BYTES>,
 ) -> Result<Json<ToolResult>> {
-    Ok(Json(bridge.call_tool(&path.agent, query.conversation, path.name, arguments).await?))
+    let caller = Caller { agent: path.agent, conversation: query.conversation, seed };
+    Ok(Json(bridge.call_tool(caller, path.name, arguments).await?))
 }
 
 async fn run_calls(
     State(bridge): State<Bridge>,
     Path(path): Path<AgentPath>,
     Query(query): Query<CallsQuery>,
+    Repeatable(seed): Repeatable,
     Body(ToolCalls { message }): Body<ToolCalls, LARGE_BODY_BYTES>,
 ) -> Result<Json<List<Value>>> {
     let format = query.format.unwrap_or(DEFAULT_FORMAT);
@@ -120,7 +127,8 @@ async fn run_calls(
     if calls.len() > MAX_CALLS {
         return Err(ApiError::bad_request(format!("message: it may hold at most {MAX_CALLS} calls")));
     }
-    let answered = bridge.call(bridge.agent_for_write(&path.agent).await?, query.conversation, calls).await?;
+    let answered =
+        bridge.call(Caller { agent: path.agent, conversation: query.conversation, seed }, calls).await?;
     let answered: Vec<_> =
         answered.into_iter().map(|(call, result)| (call.clone(), CallResult::new(call.id, result))).collect();
     Ok(Json(List::whole(format.write_results(&message, &answered))))

@@ -10,6 +10,8 @@ use axum::serve::ListenerExt;
 use futures::FutureExt;
 use gangway_core::Bridge;
 use gangway_core::model::{ModelName, Models};
+use gangway_core::records::Records;
+use gangway_core::store::StoreError;
 use gangway_providers::Providers;
 use gangway_sandbox::Fleet;
 use gangway_sandbox::docker::Containers;
@@ -23,7 +25,14 @@ use crate::{api, logging};
 /// How long requests get to finish at a stop. Turns need none: the next bridge takes them up.
 const STOP_GRACE: Duration = Duration::from_secs(1);
 
-pub async fn run(config: Config) -> anyhow::Result<ExitCode> {
+#[derive(clap::Args)]
+pub struct Options {
+    /// Delete every agent's secrets first, for when the key that encrypted them is lost
+    #[arg(long)]
+    forget_secrets: bool,
+}
+
+pub async fn run(config: Config, options: Options) -> anyhow::Result<ExitCode> {
     // All that can fail quickly comes before the image, which can take minutes.
     logging::start(config.environment.get("GANGWAY_LOG"))?;
     let (providers, egress) = (Arc::new(config.providers()?), config.egress()?);
@@ -35,24 +44,35 @@ pub async fn run(config: Config) -> anyhow::Result<ExitCode> {
         format!("cannot listen on {}; choose a free host:port with GANGWAY_LISTEN", config.listen)
     })?;
     let store = Arc::new(folder.open_store().await?);
-    let (keys, key_place) = folder.admin_keys(configured_key)?;
-    match &config.defaults.settings.image {
+    let (admin_keys, key_place) = folder.admin_keys(configured_key)?;
+    let vault = folder.vault(config.environment.secret("GANGWAY_SECRET_KEY")?)?;
+    if options.forget_secrets {
+        store.forget_secrets().await?;
+    }
+    let records = Records::open(store.clone(), vault, config.defaults).await.map_err(with_remedy)?;
+    match &records.defaults.settings.image {
         Some(image) => engine.ensure_image(image.as_str()).await?,
         None => build_image::ensure_built(&engine).await?,
     }
 
     let url = url(listener.local_addr()?);
-    let welcome = welcome(&url, &key_place, &providers, config.defaults.settings.model.as_ref());
+    let welcome = welcome(&url, &key_place, &providers, records.defaults.settings.model.as_ref());
     tracing::info!(install = store.install(), docker = engine.host, url, "starting");
-    let fleet = Fleet::new(Containers::new(engine.clone(), store.install(), runner), egress, store.epoch());
-    let bridge = Bridge::new(store, providers, Arc::new(fleet), config.defaults);
+    let containers = Containers::new(engine.clone(), store.install(), runner);
+    let fleet = Fleet::start(config.sandbox, containers, egress, store.epoch(), records.clone()).await?;
+    let bridge = Bridge::new(records, providers, fleet);
     bridge.resume().await?;
 
     let stop = stop_requested()?.shared();
     // Without this, small writes such as streamed text wait for acknowledgements. It only fails on a dead socket.
     let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
+    let access = api::Access {
+        admin_keys,
+        public_url: config.public_url.unwrap_or_else(|| url.clone()),
+        cors_origins: config.cors_origins,
+    };
     let serving =
-        axum::serve(listener, api::router(bridge, engine, &keys)).with_graceful_shutdown(stop.clone());
+        axum::serve(listener, api::router(bridge, engine, access)).with_graceful_shutdown(stop.clone());
     println!("{welcome}");
     folder.announce(&url)?;
     tokio::select! {
@@ -64,7 +84,17 @@ pub async fn run(config: Config) -> anyhow::Result<ExitCode> {
     std::process::exit(0)
 }
 
-pub fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
+pub fn with_remedy(error: StoreError) -> anyhow::Error {
+    match error {
+        StoreError::OtherSecretKey => anyhow::anyhow!(
+            "{error}: give that one in GANGWAY_SECRET_KEY or as secret.key in the data folder, or if it is lost, \
+             start once with --forget-secrets"
+        ),
+        other => other.into(),
+    }
+}
+
+fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     Ok(async move {
         tokio::select! {

@@ -4,20 +4,28 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use gangway_core::model::ModelName;
-use gangway_core::settings::Overrides;
+use gangway_core::settings::{Overrides, Within};
 use gangway_providers::{ModelConfig, ProviderConfig};
+use gangway_sandbox::SandboxConfig;
 use gangway_sandbox::egress::EgressConfig;
 use serde::Deserialize;
+
+use crate::api::Origin;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ConfigFile {
     pub listen: Option<String>,
     pub data_dir: Option<PathBuf>,
+    pub public_url: Option<String>,
+    pub cors_origins: Vec<Origin>,
     pub auto_create: Option<bool>,
+    pub total_daily_tokens: Option<u64>,
+    pub audit_days: Option<Within<1, 36_500>>,
     pub providers: BTreeMap<String, ProviderConfig>,
     pub models: HashMap<ModelName, ModelConfig>,
     pub agent: Overrides,
+    pub sandbox: SandboxConfig,
     pub egress: EgressConfig,
 }
 

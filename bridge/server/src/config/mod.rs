@@ -6,26 +6,34 @@ pub mod saved_text;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use gangway_core::Defaults;
 use gangway_core::model::ModelName;
-use gangway_core::settings::Settings;
+use gangway_core::records::Defaults;
+use gangway_core::settings::{Settings, Within};
 use gangway_providers::{ModelConfig, ProviderConfig, Providers};
+use gangway_sandbox::SandboxConfig;
 use gangway_sandbox::docker::{Engine, RunnerBinary};
 use gangway_sandbox::egress::{Egress, EgressConfig};
 
 pub use self::environment::Environment;
 use self::file::ConfigFile;
+use crate::api::Origin;
 use crate::data_folder::DataFolder;
 
 const DEFAULT_FILE: &str = "gangway.toml";
 
 pub const DEFAULT_LISTEN: &str = "127.0.0.1:7420";
 
+const DEFAULT_AUDIT_DAYS: u32 = 30;
+
 pub struct Config {
     pub listen: String,
+    pub public_url: Option<String>,
+    pub cors_origins: Vec<Origin>,
     pub data_folder: DataFolder,
+    pub sandbox: SandboxConfig,
     pub defaults: Defaults,
     pub environment: Environment,
     providers: BTreeMap<String, ProviderConfig>,
@@ -64,7 +72,21 @@ impl Config {
                 .or(file.listen)
                 .unwrap_or_else(|| DEFAULT_LISTEN.to_owned()),
             data_folder: DataFolder(std::path::absolute(data_folder).context("cannot find the data folder")?),
-            defaults: Defaults { settings, auto_create: file.auto_create.unwrap_or(true) },
+            defaults: Defaults {
+                settings,
+                auto_create: file.auto_create.unwrap_or(true),
+                total_daily_tokens: file.total_daily_tokens,
+                audit_retention: Duration::from_hours(24)
+                    * file.audit_days.map_or(DEFAULT_AUDIT_DAYS, Within::get),
+            },
+            public_url: environment
+                .get("GANGWAY_PUBLIC_URL")
+                .or(file.public_url)
+                .as_deref()
+                .map(base_url)
+                .transpose()?,
+            cors_origins: file.cors_origins,
+            sandbox: file.sandbox,
             environment,
             providers: file.providers,
             models: file.models,
@@ -87,6 +109,16 @@ impl Config {
     pub async fn engine(&self) -> anyhow::Result<Engine> {
         Ok(Engine::connect(self.environment.get("DOCKER_HOST").as_deref()).await?)
     }
+}
+
+fn base_url(text: &str) -> anyhow::Result<String> {
+    let is_base =
+        |url: &url::Url| matches!(url.scheme(), "http" | "https") && url.query().or(url.fragment()).is_none();
+    let url = url::Url::parse(text)
+        .ok()
+        .filter(is_base)
+        .context("public_url: write it like https://agents.example.com")?;
+    Ok(url.as_str().trim_end_matches('/').to_owned())
 }
 
 /// Expands a leading `~`, which no shell has seen.

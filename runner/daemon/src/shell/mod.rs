@@ -3,7 +3,9 @@
 pub mod capture;
 mod clean;
 pub mod destructive;
+pub mod interactive;
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::AsRawFd;
@@ -93,10 +95,19 @@ pub struct Shell {
 
 impl Shell {
     /// Gives the shell its script, and returns its output.
-    pub async fn run(&mut self, script: &str, folder: &Path) -> io::Result<(ChildStdout, ChildStderr)> {
+    pub async fn run(
+        &mut self,
+        script: &str,
+        folder: &Path,
+        environment: &BTreeMap<String, String>,
+    ) -> io::Result<(ChildStdout, ChildStderr)> {
         let report = format!("/proc/{}/fd/{}", std::process::id(), self.folder_report.as_raw_fd());
+        let exports: String = environment
+            .iter()
+            .map(|(name, value)| format!("export {}\n", quoted(&format!("{name}={value}"))))
+            .collect();
         let preamble = format!(
-            "cd -- {} || exit; unset OLDPWD\n__report_folder() {{ printf %s \"${{PWD-}}\" >|{report} || :; }}\n__script={}\n",
+            "{exports}cd -- {} || exit; unset OLDPWD\n__report_folder() {{ printf %s \"${{PWD-}}\" >|{report} || :; }}\n__script={}\n",
             quoted(&folder.to_string_lossy()),
             quoted(script),
         );

@@ -52,7 +52,7 @@ impl Run for Terminal {
         let memory_kills = system::memory_kills();
         context.watch_egress();
         let mut shell = context.machine.shells.take().map_err(cannot_start)?;
-        let pipes = shell.run(&self.command, &folder).await.map_err(cannot_start)?;
+        let pipes = shell.run(&self.command, &folder, context.environment()).await.map_err(cannot_start)?;
 
         let (end, stdout, stderr) = follow(&mut shell, pipes, self.timeout, context).await;
         context.machine.shells.prepare_spare();

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use anyhow::Context;
 use axum::response::Html;
 use gangway_core::agent::Agent;
+use gangway_core::records::{Defaults, Records};
+use gangway_core::secrets::Vault;
 use gangway_core::settings::Settings;
-use gangway_core::{Bridge, Defaults};
+use gangway_core::{Bridge, Caller};
 use gangway_providers::Providers;
 use gangway_sandbox::Fleet;
 use gangway_sandbox::docker::{Containers, Engine, RunnerBinary};
@@ -50,9 +52,14 @@ pub async fn check(
 
     let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
     let store = Arc::new(SqlStore::open_sqlite(&folder.path().join("scratch.db")).await?);
-    let fleet = Fleet::new(Containers::new(engine.clone(), store.install(), runner), egress, store.epoch());
+    let vault = Vault::new(&Vault::random_key()).context("cannot make a key")?;
+    let records = Records::open(store.clone(), vault, defaults(config)).await?;
+    let containers = Containers::new(engine.clone(), store.install(), runner);
+    let fleet =
+        Fleet::start(config.sandbox.for_one_sandbox(), containers, egress, store.epoch(), records.clone())
+            .await?;
     let no_providers = Providers::new(&Default::default(), &Default::default(), &|_| None)?;
-    let bridge = Bridge::new(store.clone(), Arc::new(no_providers), Arc::new(fleet), defaults(config));
+    let bridge = Bridge::new(records, Arc::new(no_providers), fleet);
     let scratch = Scratch { agent: bridge.ensure_agent(&"doctor".parse()?).await?, bridge };
 
     let mut verdict = Verdict::Reported;
@@ -79,7 +86,7 @@ fn only_to(listener: SocketAddr) -> anyhow::Result<Egress> {
 fn defaults(config: &Config) -> Defaults {
     let Settings { image, memory_mb, cpus, pids, .. } = config.defaults.settings.clone();
     let settings = Settings { image, memory_mb, cpus, pids, egress_allow: Vec::new(), ..Settings::default() };
-    Defaults { settings, auto_create: false }
+    Defaults { settings, auto_create: false, ..config.defaults }
 }
 
 struct Scratch {
@@ -145,7 +152,8 @@ impl Scratch {
     /// Fails with the result's own words unless they hold `wanted`.
     async fn expect(&self, tool: &str, arguments: Value, wanted: &str) -> anyhow::Result<()> {
         let arguments = serde_json::from_value(arguments)?;
-        let result = self.bridge.call_tool(&self.agent.id, None, tool.to_owned(), arguments).await?;
+        let caller = Caller { agent: self.agent.id.clone(), conversation: None, seed: None };
+        let result = self.bridge.call_tool(caller, tool.to_owned(), arguments).await?;
         anyhow::ensure!(!result.is_error && result.content.contains(wanted), result.content);
         Ok(())
     }

@@ -1,0 +1,129 @@
+//! The audit log: every call, and every verdict on a connection. It outlasts conversations.
+
+use std::collections::HashMap;
+
+use gangway_protocol::frames::{Destination, Verdict};
+use gangway_protocol::text;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::agent::AgentId;
+use crate::conversation::ConversationId;
+use crate::event::now;
+use crate::message::CallId;
+use crate::records::Records;
+use crate::store::{Page, Serial, StoreError};
+use crate::turn::TurnId;
+use crate::{Bridge, Error};
+
+/// How many different verdicts one agent can add between two flushes. The rest are counted under the host `*`,
+/// so that a scan cannot fill the store.
+const MAX_PENDING_VERDICTS: usize = 64;
+
+const MAX_HOST_BYTES: usize = 253;
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct AuditEntry {
+    pub id: Serial,
+    #[schemars(with = "String")]
+    pub at: Timestamp,
+    #[serde(flatten)]
+    pub kind: AuditKind,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum AuditKind {
+    Call {
+        #[serde(flatten)]
+        call: AuditedCall,
+        /// Null while it runs.
+        is_error: Option<bool>,
+    },
+    Egress {
+        #[serde(flatten)]
+        verdict: AuditedVerdict,
+        /// How many connections within about a second this stands for.
+        count: u64,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct AuditedCall {
+    pub call: CallId,
+    pub conversation: Option<ConversationId>,
+    pub turn: Option<TurnId>,
+    pub tool: String,
+    /// With long texts abridged.
+    pub arguments: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct AuditedVerdict {
+    pub host: String,
+    pub port: u16,
+    pub verdict: VerdictKind,
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum VerdictKind {
+    Allowed,
+    Refused,
+    /// Allowed, but the name or the server was not there.
+    Failed,
+}
+
+/// Verdicts wait here to be written in bulk, since a connection should not cost a sync of the disk.
+#[derive(Default)]
+pub(crate) struct PendingVerdicts {
+    counts: Mutex<HashMap<AgentId, HashMap<AuditedVerdict, u64>>>,
+    flushing: tokio::sync::Mutex<()>,
+}
+
+impl Records {
+    pub fn audit_verdict(&self, agent: &AgentId, to: &Destination, verdict: &Verdict) {
+        let (verdict, reason) = match verdict {
+            Verdict::Connected => (VerdictKind::Allowed, None),
+            Verdict::Refused { reason } => (VerdictKind::Refused, Some(reason.clone())),
+            Verdict::Failed { reason } => (VerdictKind::Failed, Some(reason.clone())),
+        };
+        let mut audited =
+            AuditedVerdict { host: text::preview(&to.host, MAX_HOST_BYTES), port: to.port, verdict, reason };
+        let mut counts = self.verdicts.counts.lock();
+        let own = counts.entry(agent.clone()).or_default();
+        if own.len() >= MAX_PENDING_VERDICTS && !own.contains_key(&audited) {
+            audited = AuditedVerdict { host: "*".to_owned(), port: 0, verdict, reason: None };
+        }
+        *own.entry(audited).or_default() += 1;
+    }
+
+    /// Writes the verdicts so far.
+    pub async fn flush_verdicts(&self) -> Result<(), StoreError> {
+        let _so_that_readers_see_all = self.verdicts.flushing.lock().await;
+        let pending = std::mem::take(&mut *self.verdicts.counts.lock());
+        let mut entries = Vec::new();
+        for (id, counts) in pending {
+            let Some(record) = self.store.agent(&id).await? else { continue };
+            let redactor = self.agent_from(record)?.secrets.redactor();
+            entries.extend(counts.into_iter().map(|(verdict, count)| {
+                let verdict = AuditedVerdict { host: redactor.text(verdict.host), ..verdict };
+                (id.clone(), AuditKind::Egress { verdict, count })
+            }));
+        }
+        if entries.is_empty() { Ok(()) } else { self.store.add_to_audit(now(), entries).await }
+    }
+}
+
+impl Bridge {
+    /// Oldest first.
+    pub async fn audit(&self, agent: &AgentId, page: &Page<Serial>) -> Result<Vec<AuditEntry>, Error> {
+        self.agent(agent).await?;
+        self.records.flush_verdicts().await?;
+        Ok(self.store.audit(agent, page).await?)
+    }
+}

@@ -1,0 +1,134 @@
+//! Work in a sandbox outside any turn, for callers with a loop of their own or with none.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use gangway_protocol::frames::WindowSize;
+use serde_json::{Map, Value};
+use tokio_util::sync::CancellationToken;
+
+use crate::agent::{Agent, AgentId};
+use crate::audit::{AuditKind, AuditedCall};
+use crate::conversation::{ConversationId, ConversationKey};
+use crate::dispatch::{Dispatch, OpenCall, Stage};
+use crate::event::now;
+use crate::feed::Feed;
+use crate::idempotency::Seed;
+use crate::message::{Arguments, Call, CallId, ToolResult};
+use crate::sandbox::ShellChannel;
+use crate::store::{CallRecord, KeptCall, StoreError};
+use crate::tools::MAX_DEADLINE;
+use crate::{Bridge, Error};
+
+/// How often a repeated request looks for the result that is being collected for the first.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Whose direct calls they are.
+pub struct Caller {
+    pub agent: AgentId,
+    pub conversation: Option<ConversationId>,
+    /// With one, the results are kept for a repeat of the request.
+    pub seed: Option<Seed>,
+}
+
+impl Bridge {
+    pub async fn call_tool(
+        &self,
+        caller: Caller,
+        tool: String,
+        arguments: Map<String, Value>,
+    ) -> Result<ToolResult, Error> {
+        let agent = self.active_agent(&caller.agent).await?;
+        self.tools.find(&tool, &agent.settings).map_err(Error::NoSuchTool)?;
+        let answered = self.run_directly(agent, caller, vec![Call::new(tool, arguments)]).await?.pop();
+        Ok(answered.ok_or(StoreError::Gone)?.1)
+    }
+
+    /// Runs calls as a round would, and returns their results in order.
+    pub async fn call(&self, caller: Caller, calls: Vec<Call>) -> Result<Vec<(Call, ToolResult)>, Error> {
+        self.run_directly(self.active_agent(&caller.agent).await?, caller, calls).await
+    }
+
+    /// Opens an interactive terminal. The audit log notes that, but not what is typed.
+    pub async fn open_shell(
+        &self,
+        agent: &AgentId,
+        size: WindowSize,
+        term: String,
+    ) -> Result<ShellChannel, Error> {
+        let agent = self.active_agent(agent).await?;
+        self.tools.find("terminal", &agent.settings).map_err(Error::NoSuchTool)?;
+        let (conversation, turn, arguments) = Default::default();
+        let call =
+            AuditedCall { call: CallId::random(), conversation, turn, tool: "shell".to_owned(), arguments };
+        self.store
+            .add_to_audit(now(), vec![(agent.id.clone(), AuditKind::Call { call, is_error: Some(false) })])
+            .await?;
+        let mut environment = self.environment(&agent.secrets);
+        environment.insert("TERM".to_owned(), term);
+        Ok(self.sandboxes.open_shell(&agent, gangway_protocol::frames::Shell { size, environment }).await?)
+    }
+
+    /// Records the result of a call that an earlier bridge sent.
+    pub(crate) async fn collect_direct_call(&self, record: CallRecord) -> Result<(), Error> {
+        let CallRecord { agent, call: AuditedCall { call: id, conversation, tool, .. }, boot, keeps_result } =
+            record;
+        let Some(boot) = boot else { return Ok(()) };
+        let agent = self.agent(&agent).await?;
+        let (feed, cancel) = self.direct_scope(&agent.id, conversation).await;
+        let dispatch = Dispatch::direct(self, &agent, feed.as_deref(), &cancel, keeps_result);
+        dispatch.send(&Call { id, ..Call::new(tool, Map::new()) }, &boot, None).await?;
+        Ok(())
+    }
+
+    async fn run_directly(
+        &self,
+        agent: Agent,
+        caller: Caller,
+        calls: Vec<Call>,
+    ) -> Result<Vec<(Call, ToolResult)>, Error> {
+        self.outlive_caller(|bridge| async move {
+            let _awake = bridge.sandboxes.lease(&agent);
+            let mut open = Vec::new();
+            for (index, call) in calls.into_iter().enumerate() {
+                open.push(match &caller.seed {
+                    Some(seed) => bridge.find_again(Call { id: seed.call(index), ..call }).await?,
+                    None => OpenCall { call, stage: Stage::New },
+                });
+            }
+            let (feed, cancel) = bridge.direct_scope(&agent.id, caller.conversation).await;
+            Ok(Dispatch::direct(&bridge, &agent, feed.as_deref(), &cancel, caller.seed.is_some())
+                .run(open)
+                .await?)
+        })
+        .await
+    }
+
+    /// Finds out how far an earlier request got with this call.
+    async fn find_again(&self, call: Call) -> Result<OpenCall, StoreError> {
+        let finding = async {
+            loop {
+                match self.store.kept_call(&call.id).await? {
+                    KeptCall::Unknown => return Ok::<_, StoreError>(Stage::New),
+                    KeptCall::Finished(result) => return Ok(Stage::Answered(Box::new(result))),
+                    KeptCall::Running => tokio::time::sleep(POLL_INTERVAL).await,
+                }
+            }
+        };
+        let unknown =
+            || Stage::Answered(Box::new(ToolResult::error("This ran before, and its outcome is unknown.")));
+        let stage = tokio::time::timeout(MAX_DEADLINE, finding).await.unwrap_or_else(|_| Ok(unknown()))?;
+        Ok(OpenCall { call, stage })
+    }
+
+    async fn direct_scope(
+        &self,
+        agent: &AgentId,
+        conversation: Option<ConversationId>,
+    ) -> (Option<Arc<Feed>>, CancellationToken) {
+        let Some(conversation) = conversation else { return Default::default() };
+        let feed = self.feeds.get(&ConversationKey { agent: agent.clone(), conversation });
+        let cancel = feed.work.lock().await.direct_calls.clone();
+        (Some(feed), cancel)
+    }
+}

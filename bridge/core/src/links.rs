@@ -1,0 +1,58 @@
+//! Links: expiring tokens that let a browser, which has no key, fetch one thing of one agent.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::agent::{Agent, AgentId, InstanceId};
+use crate::conversation::ConversationId;
+use crate::event::now;
+use crate::{Bridge, Error};
+
+const PURPOSE: &str = "a link";
+
+/// The token carries all of it, so nothing is stored.
+#[derive(Serialize, Deserialize)]
+pub struct Link {
+    pub target: Target,
+    pub expires_at: Timestamp,
+    agent: AgentId,
+    /// So that it does not pass to a later agent of the same id.
+    instance: InstanceId,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Target {
+    File(String),
+    Events(ConversationId),
+}
+
+impl Bridge {
+    /// Returns the token, and when it expires.
+    pub async fn make_link(
+        &self,
+        agent: &AgentId,
+        target: Target,
+        life: Duration,
+    ) -> Result<(String, Timestamp), Error> {
+        let Agent { id, instance, .. } = self.agent_for_write(agent).await?;
+        let link = Link { target, expires_at: now() + life, agent: id, instance };
+        Ok((
+            self.records.vault.seal(PURPOSE, &serde_json::to_vec(&link).unwrap_or_default()),
+            link.expires_at,
+        ))
+    }
+
+    pub async fn open_link(&self, token: &str) -> Result<(Agent, Link), Error> {
+        let link: Option<Link> =
+            self.records.vault.open(PURPOSE, token).and_then(|json| serde_json::from_slice(&json).ok());
+        let link = link.filter(|link| link.expires_at > now()).ok_or(Error::BadLink)?;
+        match self.agent(&link.agent).await {
+            Ok(agent) if agent.instance == link.instance => agent.check_active().map(|()| (agent, link)),
+            Ok(_) | Err(Error::NoSuchAgent(_)) => Err(Error::BadLink),
+            Err(other) => Err(other),
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The record as sandboxes see it: who owns which, and what they have used and tried.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::agent::{Agent, AgentId, SandboxId};
+use crate::audit::PendingVerdicts;
+use crate::event::now;
+use crate::secrets::{Secrets, Vault};
+use crate::settings::Settings;
+use crate::store::{AgentRecord, Change, Commit, Store, StoreError};
+use crate::usage::Charge;
+
+pub struct Records {
+    pub defaults: Defaults,
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) vault: Vault,
+    pub(crate) verdicts: PendingVerdicts,
+}
+
+/// What the operator has set for the whole install.
+pub struct Defaults {
+    /// For an agent about which nothing else was said.
+    pub settings: Settings,
+    /// Whether any write that names an agent makes it.
+    pub auto_create: bool,
+    /// For all agents together, on the operator's keys.
+    pub total_daily_tokens: Option<u64>,
+    /// How long the audit log keeps an entry.
+    pub audit_retention: Duration,
+}
+
+impl Records {
+    /// Fails if the store holds secrets that this vault's key does not open.
+    pub async fn open(
+        store: Arc<dyn Store>,
+        vault: Vault,
+        defaults: Defaults,
+    ) -> Result<Arc<Self>, StoreError> {
+        let records = Self { defaults, store, vault, verdicts: PendingVerdicts::default() };
+        records.store.any_agent_with_secrets().await?.map(|record| records.agent_from(record)).transpose()?;
+        Ok(Arc::new(records))
+    }
+
+    /// Gives an agent this sandbox, unless it has one. Returns the one that it has from now on.
+    pub async fn assign(&self, agent: &Agent, sandbox: &SandboxId) -> Result<SandboxId, StoreError> {
+        self.store.assign_sandbox(&agent.instance, sandbox).await
+    }
+
+    /// The agent whose sandbox this is.
+    pub async fn owner(&self, sandbox: &SandboxId) -> Result<Option<Agent>, StoreError> {
+        self.store.owner_of_sandbox(sandbox).await?.map(|record| self.agent_from(record)).transpose()
+    }
+
+    /// Adds to the usage ledger how long these agents' sandboxes have run.
+    pub async fn charge_running_time(&self, times: Vec<(AgentId, Duration)>) -> Result<(), StoreError> {
+        let changes =
+            times.into_iter().map(|(agent, time)| Change::Charge(Charge::for_sandbox(agent, time))).collect();
+        self.store
+            .commit(Commit { conversation: None, at: now(), entries: Vec::new(), changes })
+            .await
+            .map(drop)
+    }
+
+    pub(crate) fn agent_from(&self, record: AgentRecord) -> Result<Agent, StoreError> {
+        let AgentRecord { id, instance, sandbox, created_at, overrides, secrets } = record;
+        let secrets = Secrets::open(&self.vault, &instance, secrets.as_deref())?;
+        Ok(Agent {
+            id,
+            instance,
+            sandbox,
+            created_at,
+            settings: self.defaults.settings.with(&overrides),
+            overrides,
+            secrets,
+        })
+    }
+}

@@ -1,0 +1,59 @@
+//! Sealing what must stay secret, or unforged, outside the bridge's memory.
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use chacha20poly1305::XChaCha20Poly1305;
+use chacha20poly1305::aead::{Aead, KeyInit, Payload};
+
+/// Large enough to be chosen at random.
+const NONCE_BYTES: usize = 24;
+
+/// Holds the install's secret key.
+pub struct Vault(XChaCha20Poly1305);
+
+impl Vault {
+    /// A new key, in the form that [`Self::new`] takes.
+    pub fn random_key() -> String {
+        hex::encode(rand::random::<[u8; 32]>())
+    }
+
+    /// Takes 64 hex digits.
+    pub fn new(key: &str) -> Option<Self> {
+        XChaCha20Poly1305::new_from_slice(&hex::decode(key).ok()?).ok().map(Self)
+    }
+
+    /// Encrypts into text that is safe in a URL. It opens only for the same `purpose`, so it cannot be moved to
+    /// another agent or use.
+    pub fn seal(&self, purpose: &str, content: &[u8]) -> String {
+        let nonce: [u8; NONCE_BYTES] = rand::random();
+        // Encrypting only fails beyond 256 GB.
+        let sealed = self
+            .0
+            .encrypt(&nonce.into(), Payload { msg: content, aad: purpose.as_bytes() })
+            .unwrap_or_default();
+        BASE64_URL_SAFE_NO_PAD.encode([nonce.as_slice(), &sealed].concat())
+    }
+
+    pub fn open(&self, purpose: &str, sealed: &str) -> Option<Vec<u8>> {
+        let bytes = BASE64_URL_SAFE_NO_PAD.decode(sealed).ok()?;
+        let (nonce, sealed) = bytes.split_first_chunk::<NONCE_BYTES>()?;
+        self.0.decrypt(&(*nonce).into(), Payload { msg: sealed, aad: purpose.as_bytes() }).ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sealed_text_opens_only_whole_with_its_key_and_for_its_purpose() {
+        let [vault, other] = [(); 2].map(|()| Vault::new(&Vault::random_key()).unwrap());
+        let sealed = vault.seal("a", b"content");
+        assert_eq!(vault.open("a", &sealed).unwrap(), b"content");
+        assert_ne!(vault.seal("a", b"content"), sealed);
+        let refused =
+            [vault.open("b", &sealed), other.open("a", &sealed), vault.open("a", &format!("AAAA{sealed}"))];
+        assert_eq!(refused, [None, None, None]);
+        assert!(Vault::new("too short").is_none());
+    }
+}

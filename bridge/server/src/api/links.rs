@@ -1,0 +1,114 @@
+//! Signed links, for browsers: an `<img>`, a download or an `EventSource` cannot send a key.
+
+use std::time::Duration;
+
+use aide::axum::routing::{get_with, post_with};
+use axum::Json;
+use axum::extract::State;
+use axum::http::HeaderMap;
+use axum::response::Response;
+use gangway_core::Bridge;
+use gangway_core::conversation::{ConversationId, ConversationKey};
+use gangway_core::event::Seq;
+use gangway_core::links::Target;
+use gangway_core::settings::Within;
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::error::ApiError;
+use super::extract::{Body, Path, Query};
+use super::openapi::{about, or_event_stream};
+use super::{AgentPath, Result, Routes, events, files};
+
+const ROUTE: &str = "/v1/link";
+
+const DEFAULT_LIFE_SECONDS: u32 = 60 * 60;
+
+/// The longest path on Linux.
+const MAX_PATH_BYTES: usize = 4_096;
+
+pub fn routes(public_url: String) -> Routes {
+    let make = move |bridge, path, body| make(public_url.clone(), bridge, path, body);
+    Routes::new().api_route(
+        "/v1/agents/{agent}/links",
+        post_with(make, about("make_link", "Make a link that needs no key")),
+    )
+}
+
+/// The route that a link leads to, whose token stands in for a key.
+pub fn open_routes() -> Routes {
+    Routes::new().api_route(
+        ROUTE,
+        get_with(open, |operation| {
+            operation
+                .with(about("open_link", "Follow a link"))
+                .response::<200, axum::body::Bytes>()
+                .with(or_event_stream)
+        }),
+    )
+}
+
+/// Either `path` or `conversation`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct LinkRequest {
+    /// A file in the sandbox, as it is when the link is followed.
+    path: Option<String>,
+    /// A conversation, for its event stream.
+    conversation: Option<ConversationId>,
+    /// Seconds: an hour unless given, and a week at most.
+    expires_in: Option<Within<1, 604_800>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Link {
+    url: String,
+    #[schemars(with = "String")]
+    expires_at: Timestamp,
+}
+
+/// Chat apps and trackers add parameters of their own, so unknown ones are let be.
+#[derive(Deserialize, JsonSchema)]
+struct LinkQuery {
+    token: String,
+    /// For an event stream, the `seq` after which it starts.
+    after: Option<Seq>,
+}
+
+async fn make(
+    public_url: String,
+    State(bridge): State<Bridge>,
+    Path(path): Path<AgentPath>,
+    Body(body): Body<LinkRequest>,
+) -> Result<Json<Link>> {
+    let target = match (body.path, body.conversation) {
+        (Some(file), None) if (1..=MAX_PATH_BYTES).contains(&file.len()) => Target::File(file),
+        (None, Some(conversation)) => Target::Events(conversation),
+        _ => {
+            return Err(ApiError::bad_request(
+                "a link needs either `path`, for a file, or `conversation`, for its events",
+            ));
+        }
+    };
+    let life = Duration::from_secs(body.expires_in.map_or(DEFAULT_LIFE_SECONDS, Within::get).into());
+    let (token, expires_at) = bridge.make_link(&path.agent, target, life).await?;
+    Ok(Json(Link { url: format!("{public_url}{ROUTE}?token={token}"), expires_at }))
+}
+
+async fn open(
+    State(bridge): State<Bridge>,
+    Query(query): Query<LinkQuery>,
+    headers: HeaderMap,
+) -> Result<Response> {
+    let (agent, link) = bridge.open_link(&query.token).await?;
+    match link.target {
+        Target::File(path) => files::download(&bridge, &agent, &path).await,
+        Target::Events(conversation) => {
+            let (key, watcher) = (ConversationKey { agent: agent.id, conversation }, bridge.clone());
+            let lapsed =
+                async move { super::lapse(async || watcher.open_link(&query.token).await.is_ok()).await };
+            events::follow(&bridge, &key, &headers, query.after, lapsed).await
+        }
+    }
+}

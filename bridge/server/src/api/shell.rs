@@ -1,0 +1,7 @@
+//! An interactive terminal, over a WebSocket.
+
+use super::Routes;
+
+pub fn routes() -> Routes {
+    Routes::new()
+}
