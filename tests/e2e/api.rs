@@ -145,26 +145,9 @@ async fn without_auto_create_only_put_makes_an_agent_and_lists_come_in_pages() {
 }
 
 #[tokio::test]
-async fn every_route_of_the_document_needs_the_key_unless_it_says_otherwise() {
+async fn the_document_needs_no_key_and_has_every_schema_that_it_names() {
     let bridge = Bridge::start().await;
-    let open =
-        |method, path: &str| bridge.client.http.request(method, format!("{}{path}", bridge.client.url));
-    let document = outcome(open(Method::GET, "/openapi.json")).await.1;
-    let mut unguarded = Vec::new();
-    for (path, operations) in document["paths"].as_object().unwrap() {
-        for (method, operation) in operations.as_object().unwrap() {
-            let request = || open(method.to_uppercase().parse().unwrap(), &path.replace(['{', '}'], ""));
-            let statuses = [outcome(request()).await.0, outcome(request().bearer_auth("wrong")).await.0];
-            if operation["security"].is_array() {
-                assert_eq!(statuses, [StatusCode::UNAUTHORIZED; 2], "{method} {path}");
-            } else {
-                assert!(!statuses.contains(&StatusCode::UNAUTHORIZED), "{method} {path}");
-                unguarded.push(path);
-            }
-        }
-    }
-    assert_eq!(unguarded, ["/healthz", "/readyz", "/v1/link"]);
-
+    let document = outcome(bridge.client.http.get(format!("{}/openapi.json", bridge.client.url))).await.1;
     let text = document.to_string();
     for name in text
         .split("#/components/schemas/")

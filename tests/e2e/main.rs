@@ -31,3 +31,4 @@ mod start;
 mod tenancy;
 mod terminal;
 mod turns;
+mod idempotency;

@@ -7,6 +7,7 @@ use std::process::{Child, Command, Output, Stdio};
 
 use rustix::process::{Pid, Signal};
 use serde_json::Value;
+use sqlx::Connection;
 use tempfile::TempDir;
 
 use crate::client::{Agent, Client};
@@ -78,7 +79,7 @@ impl Setup {
 
     pub async fn start(self) -> Bridge {
         let install = self.install();
-        let (process, client) = install.serve().await;
+        let (process, client) = install.serve(&[]).await;
         Bridge { process, client, install }
     }
 }
@@ -136,11 +137,26 @@ impl Install {
         docker(&[list, &["--quiet", "--filter", &filter]].concat()).lines().map(str::to_owned).collect()
     }
 
-    async fn serve(&self) -> (Process, Client) {
+    /// Changes the store behind the bridge's back, to make time pass or a write fail.
+    pub async fn sql(&self, statement: &str) {
+        sqlx::any::install_default_drivers();
+        let url = format!("sqlite://{}/data/gangway.db", self.folder().display());
+        let mut store = sqlx::AnyConnection::connect(&url).await.unwrap();
+        sqlx::raw_sql(sqlx::AssertSqlSafe(statement)).execute(&mut store).await.unwrap();
+        store.close().await.unwrap();
+    }
+
+    pub fn assert_not_on_disk(&self, secret: &str) {
+        for file in fs::read_dir(self.folder().join("data")).unwrap().map(|entry| entry.unwrap().path()) {
+            assert!(!String::from_utf8_lossy(&fs::read(&file).unwrap()).contains(secret), "{} holds {secret}", file.display());
+        }
+    }
+
+    async fn serve(&self, arguments: &[&str]) -> (Process, Client) {
         let address_file = self.folder().join("data/address");
         let _ = fs::remove_file(&address_file);
         let log = File::options().create(true).append(true).open(self.folder().join("log")).unwrap();
-        let spawned = self.command(&["serve"]).stdout(log.try_clone().unwrap()).stderr(log).spawn();
+        let spawned = self.command(&["serve"]).args(arguments).stdout(log.try_clone().unwrap()).stderr(log).spawn();
         let mut process = Process(spawned.expect("no gangway binary: run the tests with tests/run"));
         eventually("the bridge starts", async || {
             assert!(process.0.try_wait().unwrap().is_none(), "the bridge ended at start");
@@ -193,7 +209,11 @@ impl Bridge {
 
     /// Starts a stopped bridge again. It gets another port, so make new [`Agent`]s.
     pub async fn start_again(&mut self) {
-        (self.process, self.client) = self.install.serve().await;
+        self.start_again_with(&[]).await;
+    }
+
+    pub async fn start_again_with(&mut self, arguments: &[&str]) {
+        (self.process, self.client) = self.install.serve(arguments).await;
     }
 
     /// As after `kill -9`.

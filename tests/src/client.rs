@@ -1,6 +1,6 @@
 //! The HTTP API, as a program uses it.
 
-use futures::StreamExt;
+use futures::{StreamExt, TryStreamExt};
 use futures::stream::BoxStream;
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde_json::{Value, json};
@@ -192,15 +192,13 @@ impl Conversation {
 
     /// The live stream, from after this `seq`.
     pub async fn follow(&self, after: u64) -> Events {
+        Events::new(self.stream(after).send().await.unwrap())
+    }
+
+    /// The request for [`Self::follow`].
+    pub fn stream(&self, after: u64) -> RequestBuilder {
         let request = self.agent.client.request(Method::GET, &format!("{}/events", self.path));
-        Events::new(
-            request
-                .header("accept", "text/event-stream")
-                .header("last-event-id", after)
-                .send()
-                .await
-                .unwrap(),
-        )
+        request.header("accept", "text/event-stream").header("last-event-id", after)
     }
 }
 
@@ -217,15 +215,19 @@ impl Events {
 
     /// The next event, checked against its SSE name and id, or `None` at the end of the stream.
     pub async fn next(&mut self) -> Option<Value> {
-        loop {
-            let message =
-                tokio::time::timeout(PATIENCE, self.0.next()).await.expect("no event came")?.unwrap();
+        self.try_next().await.unwrap()
+    }
+
+    /// Like [`Self::next`], for a stream that may break.
+    pub async fn try_next(&mut self) -> Result<Option<Value>, sse_stream::Error> {
+        while let Some(message) = tokio::time::timeout(PATIENCE, self.0.try_next()).await.expect("no event came")? {
             let Some(data) = message.data else { continue };
             let event: Value = serde_json::from_str(&data).unwrap();
             assert_eq!(message.event.as_deref(), event["type"].as_str());
             assert_eq!(message.id, event.get("seq").map(Value::to_string));
-            return Some(event);
+            return Ok(Some(event));
         }
+        Ok(None)
     }
 
     /// The events up to and including the next of this type.
