@@ -12,6 +12,7 @@ async fn bad_input_gets_an_error_that_names_the_cause_and_changes_nothing() {
     let bridge = Bridge::start().await;
     bridge.agent("a").configure(json!({"max_rounds": 7})).await;
     let messages = "POST /v1/agents/a/conversations/c/messages";
+    let many_values = format!(r#"{{"a": "\\\",,", "x": [{}0]}}"#, "0,".repeat(100_000));
     for (request, body, status, code, cause) in [
         (messages, r#"{"text": "#, 400, "malformed_json", "line 1 column"),
         (messages, r#"["Hi"]"#, 400, "malformed_json", "one JSON object"),
@@ -41,6 +42,8 @@ async fn bad_input_gets_an_error_that_names_the_cause_and_changes_nothing() {
             "max_timeout: 601 is out of range",
         ),
         ("PATCH /v1/agents/new", r#"{"egress_allow": ["http://x"]}"#, 400, "bad_request", "egress_allow[0]"),
+        ("PUT /v1/agents/a", r#"{"tools": ["!termnal"]}"#, 400, "bad_request", "matches none of terminal"),
+        ("POST /v1/agents/a/tools/terminal", &many_values, 413, "too_large", "JSON values"),
         ("GET /v1/agents?limit=0", "", 400, "bad_request", "limit: 0 is out of range"),
         ("GET /v1/agents?page=2", "", 400, "bad_request", "unknown field `page`"),
         ("GET /v1/tools?format=cohere", "", 400, "bad_request", "`openai-responses`"),
@@ -53,7 +56,8 @@ async fn bad_input_gets_an_error_that_names_the_cause_and_changes_nothing() {
         ("DELETE /v1/agents", "", 405, "method_not_allowed", "DELETE"),
     ] {
         let (method, path) = request.split_once(' ').unwrap();
-        let (actual, reply) = outcome(bridge.client.request(method.parse().unwrap(), path).body(body)).await;
+        let (actual, reply) =
+            outcome(bridge.client.request(method.parse().unwrap(), path).body(body.to_owned())).await;
         assert_eq!(
             (actual.as_u16(), reply["error"]["code"].as_str()),
             (status, Some(code)),

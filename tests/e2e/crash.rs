@@ -6,7 +6,6 @@ use axum::Router;
 use axum::body::Body;
 use futures::StreamExt;
 use futures::future::join_all;
-use gangway_tests::bridge::Bridge;
 use gangway_tests::client::{Client, Conversation, Events};
 use gangway_tests::provider::{Provider, Seen, Step};
 use gangway_tests::site::Site;
@@ -36,7 +35,10 @@ async fn assert_done_once(conversations: Vec<(Conversation, Vec<(String, Value)>
     for (conversation, turns) in conversations {
         for (name, turn) in &turns {
             assert_eq!(conversation.wait(turn).await["text"], format!("{name}-0,{name}-1,{name}-2,"));
-            assert_eq!(conversation.agent.shell(&format!("grep ^{name}- marks")).await, format!("{name}-0\n{name}-1\n{name}-2\n"));
+            assert_eq!(
+                conversation.agent.shell(&format!("grep ^{name}- marks")).await,
+                format!("{name}-0\n{name}-1\n{name}-2\n")
+            );
         }
         assert_eq!(conversation.events().await.len() as u64, turns.len() as u64 * EVENTS_PER_TURN);
     }
@@ -56,14 +58,19 @@ async fn a_turn_survives_a_kill_at_every_step() {
             let conversation = bridge.agent("a").conversation(&name);
             if is_held {
                 let condition = format!("NEW.conversation = '{name}' AND NEW.seq > {seq}");
-                let hold = format!("CREATE TRIGGER hold BEFORE INSERT ON events WHEN {condition} BEGIN SELECT RAISE(FAIL, 'held {name}'); END");
+                let hold = format!(
+                    "CREATE TRIGGER hold BEFORE INSERT ON events WHEN {condition} BEGIN SELECT RAISE(FAIL, 'held {name}'); END"
+                );
                 bridge.install.sql(&hold).await;
             }
             let mut events = conversation.follow(0).await;
             let turn = conversation.queue(&name).await;
             while events.next().await.unwrap()["seq"] != seq {}
             if is_held {
-                eventually("the next commit is tried", async || bridge.install.log().contains(&format!("held {name}"))).await;
+                eventually("the next commit is tried", async || {
+                    bridge.install.log().contains(&format!("held {name}"))
+                })
+                .await;
             }
             bridge.stop(Signal::KILL);
             bridge.install.sql("DROP TRIGGER IF EXISTS hold").await;
@@ -72,7 +79,8 @@ async fn a_turn_survives_a_kill_at_every_step() {
             sent.push((name, turn));
         }
     }
-    let in_own_conversation = |(name, turn): (String, Value)| (bridge.agent("a").conversation(&name), vec![(name, turn)]);
+    let in_own_conversation =
+        |(name, turn): (String, Value)| (bridge.agent("a").conversation(&name), vec![(name, turn)]);
     assert_done_once(sent.into_iter().map(in_own_conversation).collect()).await;
 }
 
@@ -114,16 +122,19 @@ impl User {
 
     async fn send(&self, name: &str) -> Option<Value> {
         let Conversation { agent, path, .. } = self.conversation();
-        let request = agent.client.request(Method::POST, &format!("{path}/messages")).header("idempotency-key", name);
+        let request =
+            agent.client.request(Method::POST, &format!("{path}/messages")).header("idempotency-key", name);
         let response = request.json(&json!({"text": name, "wait": false})).send().await.ok()?;
         assert_eq!(response.status(), 202);
         response.json().await.ok()
     }
 
     async fn catch_up(&mut self) -> Option<()> {
-        let mut events = Events::new(self.conversation().stream(self.followed.len() as u64).send().await.ok()?);
+        let mut events =
+            Events::new(self.conversation().stream(self.followed.len() as u64).send().await.ok()?);
         while (self.followed.len() as u64) < self.turns.len() as u64 * EVENTS_PER_TURN {
-            self.followed.extend(Some(events.try_next().await.ok()??).filter(|event| event.get("seq").is_some()));
+            self.followed
+                .extend(Some(events.try_next().await.ok()??).filter(|event| event.get("seq").is_some()));
         }
         Some(())
     }
@@ -135,13 +146,10 @@ async fn concurrent_turns_survive_fifty_kills_at_random_moments() {
     provider.answer_with(three_rounds);
     let mut bridge = provider.setup().start().await;
     let (current, done) = (watch::Sender::new(bridge.client.clone()), watch::Sender::new(false));
-    let mut users = [("a", "first"), ("a", "second"), ("b", "third"), ("c", "fourth")].map(|(agent, conversation)| User {
-        agent,
-        conversation,
-        bridge: current.subscribe(),
-        turns: Vec::new(),
-        followed: Vec::new(),
-    });
+    let mut users =
+        [("a", "first"), ("a", "second"), ("b", "third"), ("c", "fourth")].map(|(agent, conversation)| {
+            User { agent, conversation, bridge: current.subscribe(), turns: Vec::new(), followed: Vec::new() }
+        });
     let is_done = done.subscribe();
     tokio::join!(join_all(users.iter_mut().map(|user| user.talk_until(&is_done))), async {
         let mut moments = StdRng::seed_from_u64(7420);
@@ -161,7 +169,11 @@ async fn concurrent_turns_survive_fifty_kills_at_random_moments() {
 
 #[tokio::test]
 async fn a_download_that_a_kill_cuts_short_says_that_it_was_reset() {
-    let endless = async || Body::from_stream(futures::stream::iter([std::io::Result::Ok("begun\n")]).chain(futures::stream::pending()));
+    let endless = async || {
+        Body::from_stream(
+            futures::stream::iter([std::io::Result::Ok("begun\n")]).chain(futures::stream::pending()),
+        )
+    };
     let (site, provider) = (Site::serve(Router::new().fallback(endless)).await, Provider::start().await);
     let mut bridge = provider.setup().route("site.test:80", site.address).start().await;
     provider.script([Step::shell("curl -sSN site.test"), Step::text("It broke off.")]);
@@ -174,5 +186,8 @@ async fn a_download_that_a_kill_cuts_short_says_that_it_was_reset() {
     assert_eq!(bridge.agent("a").conversation("c").wait(&turn).await["text"], "It broke off.");
     let result = provider.seen().pop().unwrap().results.remove(0);
     assert!(result.is_error && result.content.starts_with("begun\n"), "{}", result.content);
-    assert_has!(result.content, "The connection to site.test:80 was reset, because the link to the bridge dropped");
+    assert_has!(
+        result.content,
+        "The connection to site.test:80 was reset, because the link to the bridge dropped"
+    );
 }

@@ -7,7 +7,11 @@ use reqwest::{Method, RequestBuilder, StatusCode};
 use serde_json::{Value, json};
 
 fn post(bridge: &Bridge, path: &str, key: &str, body: &Value) -> RequestBuilder {
-    bridge.client.request(Method::POST, &format!("/v1/agents/{path}")).header("idempotency-key", key).json(body)
+    bridge
+        .client
+        .request(Method::POST, &format!("/v1/agents/{path}"))
+        .header("idempotency-key", key)
+        .json(body)
 }
 
 #[tokio::test]
@@ -18,7 +22,8 @@ async fn a_repeated_message_joins_its_turn_and_a_key_serves_one_request() {
     let (path, hello) = ("a/conversations/c/messages", json!({"text": "Hello"}));
 
     assert_eq!(outcome(post(&bridge, path, "k", &json!({"txt": "Hello"}))).await.0, StatusCode::BAD_REQUEST);
-    let (first, twin) = tokio::join!(outcome(post(&bridge, path, "k", &hello)), outcome(post(&bridge, path, "k", &hello)));
+    let (first, twin) =
+        tokio::join!(outcome(post(&bridge, path, "k", &hello)), outcome(post(&bridge, path, "k", &hello)));
     assert_eq!((&first, &first.1["text"]), (&twin, &json!("One.")));
     bridge.crash_and_restart().await;
     assert_eq!(outcome(post(&bridge, path, "k", &hello)).await, first);

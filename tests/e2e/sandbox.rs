@@ -157,3 +157,15 @@ async fn purge_removes_what_the_install_made_and_nothing_else() {
     let left: Vec<_> = std::fs::read_dir(data).unwrap().map(|entry| entry.unwrap().file_name()).collect();
     assert_eq!(left, ["notes.txt"]);
 }
+
+#[tokio::test]
+async fn downloads_that_nobody_reads_do_not_hold_up_calls() {
+    let bridge = Bridge::start().await;
+    let agent = bridge.agent("a");
+    agent.shell("truncate -s 1G large").await;
+    let mut downloads: futures::stream::FuturesUnordered<_> =
+        (0..100).map(|_| agent.file(Method::GET, "large").send()).collect();
+    let standing: Vec<_> = futures::StreamExt::collect(futures::StreamExt::take(&mut downloads, 32)).await;
+    assert_eq!(agent.shell("echo through").await, "through\n");
+    assert!(standing.iter().all(Result::is_ok));
+}

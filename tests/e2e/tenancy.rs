@@ -31,14 +31,23 @@ async fn no_route_of_the_document_opens_to_no_key_a_wrong_key_or_another_agents(
     // Every parameter of a path is filled in with its own name, so the victim is the agent `agent`.
     bridge.agent("agent").configure(json!({})).await;
     let (neighbour, _) = user_of(&bridge, "neighbour", Value::Null).await;
-    let open = |method, path: &str| bridge.client.http.request(method, format!("{}{path}", bridge.client.url));
+    let open =
+        |method, path: &str| bridge.client.http.request(method, format!("{}{path}", bridge.client.url));
     let document = outcome(open(Method::GET, "/openapi.json")).await.1;
     let (mut keyless, mut shared) = (Vec::new(), Vec::new());
     for (route, operations) in document["paths"].as_object().unwrap() {
         for (method, operation) in operations.as_object().unwrap() {
-            let (method, path): (Method, _) = (method.to_uppercase().parse().unwrap(), route.replace(['{', '}'], ""));
-            let requests = [open(method.clone(), &path), open(method.clone(), &path).bearer_auth("wrong"), neighbour.request(method.clone(), &path)];
-            let statuses = futures::future::join_all(requests.map(async |request| request.send().await.unwrap().status().as_u16())).await;
+            let (method, path): (Method, _) =
+                (method.to_uppercase().parse().unwrap(), route.replace(['{', '}'], ""));
+            let requests = [
+                open(method.clone(), &path),
+                open(method.clone(), &path).bearer_auth("wrong"),
+                neighbour.request(method.clone(), &path),
+            ];
+            let statuses = futures::future::join_all(
+                requests.map(async |request| request.send().await.unwrap().status().as_u16()),
+            )
+            .await;
             match statuses[..] {
                 [401, 401, 403] if operation["security"].is_array() => {}
                 [401, 401, 200] if operation["security"].is_array() => shared.push(route),
@@ -49,7 +58,10 @@ async fn no_route_of_the_document_opens_to_no_key_a_wrong_key_or_another_agents(
     }
     assert_eq!(keyless, ["/healthz", "/readyz", "/v1/link"]);
     assert_eq!(shared, ["/v1/agents", "/v1/tools"]);
-    assert_eq!(list(&neighbour, "/v1/agents").await.iter().map(|agent| &agent["id"]).collect::<Vec<_>>(), ["neighbour"]);
+    assert_eq!(
+        list(&neighbour, "/v1/agents").await.iter().map(|agent| &agent["id"]).collect::<Vec<_>>(),
+        ["neighbour"]
+    );
 }
 
 #[tokio::test]
@@ -58,8 +70,12 @@ async fn an_agents_key_changes_only_the_users_settings_until_it_is_revoked_or_ex
     bridge.agent("a").configure(json!({"max_rounds": 3, "models": ["xai/*"], "instructions": "old"})).await;
     let (user, id) = user_of(&bridge, "a", Value::Null).await;
 
-    let replaced = user.ok(Method::PUT, "/v1/agents/a", json!({"model": "xai/any", "timezone": "Asia/Tokyo"})).await;
-    assert_eq!(replaced["overrides"], json!({"model": "xai/any", "models": ["xai/*"], "max_rounds": 3, "timezone": "Asia/Tokyo"}));
+    let replaced =
+        user.ok(Method::PUT, "/v1/agents/a", json!({"model": "xai/any", "timezone": "Asia/Tokyo"})).await;
+    assert_eq!(
+        replaced["overrides"],
+        json!({"model": "xai/any", "models": ["xai/*"], "max_rounds": 3, "timezone": "Asia/Tokyo"})
+    );
     for (method, path, body, expected) in [
         (Method::PATCH, "", json!({"max_rounds": null}), "forbidden"),
         (Method::PUT, "", json!({"egress_allow": ["*"]}), "forbidden"),
@@ -75,7 +91,10 @@ async fn an_agents_key_changes_only_the_users_settings_until_it_is_revoked_or_ex
     bridge.client.ok(Method::DELETE, &format!("/v1/agents/a/keys/{id}"), Value::Null).await;
     assert_eq!(code(&user, Method::GET, "/v1/agents/a", Value::Null).await, "unauthorized");
     let (brief, _) = user_of(&bridge, "a", json!({"expires_in": 1})).await;
-    eventually("the key expires", async || code(&brief, Method::GET, "/v1/agents/a", Value::Null).await == "unauthorized").await;
+    eventually("the key expires", async || {
+        code(&brief, Method::GET, "/v1/agents/a", Value::Null).await == "unauthorized"
+    })
+    .await;
     assert_eq!(stream.next().await, None);
 
     let (former, _) = user_of(&bridge, "a", Value::Null).await;
@@ -91,30 +110,51 @@ async fn a_secret_reaches_only_its_own_commands_and_is_recorded_nowhere() {
     let provider = Provider::start().await;
     let bridge = provider.setup().env("GANGWAY_LOG", "debug").start().await;
     let (agent, other) = (bridge.agent("a"), bridge.agent("b"));
-    let put = async |name: &str, body| bridge.client.send(Method::PUT, &format!("/v1/agents/a/secrets/{name}"), body).await.0;
+    let put = async |name: &str, body| {
+        bridge.client.send(Method::PUT, &format!("/v1/agents/a/secrets/{name}"), body).await.0
+    };
     assert_eq!(put("TOKEN", json!({"value": TOKEN, "env": true})).await, StatusCode::OK);
     assert_eq!(put("HIDDEN", json!({"value": HIDDEN})).await, StatusCode::OK);
-    for (name, body) in [("XAI_API_KEY", json!({"value": "key", "env": true})), ("a-b", json!({"value": "v"})), ("EMPTY", json!({"value": " "}))] {
+    for (name, body) in [
+        ("XAI_API_KEY", json!({"value": "key", "env": true})),
+        ("a-b", json!({"value": "v"})),
+        ("EMPTY", json!({"value": " "})),
+    ] {
         assert_eq!(put(name, body).await, StatusCode::BAD_REQUEST, "{name}");
     }
 
     let in_pieces = r#"echo ${#TOKEN} ${HIDDEN-unset}; printf %s "${TOKEN:0:9}"; sleep 0.2; echo "${TOKEN:9}"; echo "$TOKEN" >saved"#;
-    provider.script([Step::shell(in_pieces), Step::call("file_read", json!({"file_path": "saved"})), Step::text("Done.")]);
+    provider.script([
+        Step::shell(in_pieces),
+        Step::call("file_read", json!({"file_path": "saved"})),
+        Step::text("Done."),
+    ]);
     let conversation = agent.conversation("c");
     let mut stream = conversation.follow(0).await;
     conversation.say(&format!("My password is {HIDDEN}")).await;
     let events = stream.through("turn.finished").await;
-    let live: String = events.iter().filter(|event| event["type"] == "call.output").map(|event| event["text"].as_str().unwrap()).collect();
+    let live: String = events
+        .iter()
+        .filter(|event| event["type"] == "call.output")
+        .map(|event| event["text"].as_str().unwrap())
+        .collect();
     let seen = provider.seen().pop().unwrap();
     assert_eq!([&live, &seen.results[0].content], [&format!("{} unset\n[secret TOKEN]\n", TOKEN.len()); 2]);
     assert_has!(seen.user_texts[0], "My password is [secret HIDDEN]");
     agent.call("file_write", json!({"file_path": "typed", "content": TOKEN})).await;
 
     let listed = list(&bridge.client, "/v1/agents/a/secrets").await;
-    assert_eq!(listed.iter().map(|secret| json!([secret["name"], secret["env"]])).collect::<Vec<_>>(), [json!(["HIDDEN", false]), json!(["TOKEN", true])]);
-    let shown = json!([listed, events, seen.body, list(&bridge.client, "/v1/agents/a/audit").await]).to_string();
+    assert_eq!(
+        listed.iter().map(|secret| json!([secret["name"], secret["env"]])).collect::<Vec<_>>(),
+        [json!(["HIDDEN", false]), json!(["TOKEN", true])]
+    );
+    let shown =
+        json!([listed, events, seen.body, list(&bridge.client, "/v1/agents/a/audit").await]).to_string();
     for secret in [TOKEN, HIDDEN] {
-        assert_lacks!(shown.clone() + &bridge.install.log() + &docker(&["inspect", &agent.container().await]), secret);
+        assert_lacks!(
+            shown.clone() + &bridge.install.log() + &docker(&["inspect", &agent.container().await]),
+            secret
+        );
         bridge.install.assert_not_on_disk(secret);
     }
 
@@ -134,7 +174,10 @@ async fn secrets_open_only_with_their_key_and_a_lost_key_has_a_way_on() {
 
     bridge.stop(Signal::TERM);
     std::fs::remove_file(bridge.install.folder().join("data/secret.key")).unwrap();
-    assert_has!(String::from_utf8_lossy(&bridge.install.run(&["serve"]).await.stderr), "encrypted with another key");
+    assert_has!(
+        String::from_utf8_lossy(&bridge.install.run(&["serve"]).await.stderr),
+        "encrypted with another key"
+    );
     bridge.start_again_with(&["--forget-secrets"]).await;
     assert_eq!(list(&bridge.client, "/v1/agents/a/secrets").await, [Value::Null; 0]);
 }
@@ -142,13 +185,17 @@ async fn secrets_open_only_with_their_key_and_a_lost_key_has_a_way_on() {
 #[tokio::test]
 async fn budgets_end_turns_and_the_ledger_outlasts_agents() {
     let provider = Provider::start().await;
-    let mut bridge = provider.setup().top(&format!("total_daily_tokens = {}", 4 * TOKENS_PER_REPLY)).start().await;
+    let mut bridge =
+        provider.setup().top(&format!("total_daily_tokens = {}", 4 * TOKENS_PER_REPLY)).start().await;
     provider.answer_with(|seen| Step::call("no_such_tool", json!({"round": seen.results.len()})));
     bridge.agent("a").configure(json!({"daily_tokens": 2 * TOKENS_PER_REPLY + 1})).await;
     let ending = async |bridge: &Bridge, agent| {
         let turn = bridge.agent(agent).conversation("c").say("Go").await;
         assert_eq!(turn["stop_reason"], "budget");
-        (turn["rounds"].as_u64().unwrap(), turn["text"].as_str().unwrap().split('`').nth(1).unwrap().to_owned())
+        (
+            turn["rounds"].as_u64().unwrap(),
+            turn["text"].as_str().unwrap().split('`').nth(1).unwrap().to_owned(),
+        )
     };
     assert_eq!(ending(&bridge, "a").await, (3, "daily_tokens".to_owned()));
     bridge.crash_and_restart().await;
@@ -158,9 +205,16 @@ async fn budgets_end_turns_and_the_ledger_outlasts_agents() {
     bridge.client.ok(Method::DELETE, "/v1/agents/a", Value::Null).await;
     let ledger = list(&bridge.client, "/v1/usage").await;
     assert_eq!(ledger.iter().map(|line| &line["agent"]).collect::<Vec<_>>(), ["a", "a", "a", "b"]);
-    let fields = ["model", "key", "conversation", "output_tokens", "cache_read_tokens"].map(|name| &ledger[0][name]);
-    assert_eq!(json!(fields), json!([provider::MODELS[0], "operator", "c", provider::OUTPUT_TOKENS, provider::CACHED_TOKENS]));
-    assert_eq!(list(&bridge.client, &format!("/v1/agents/a/usage?after={}", ledger[0]["id"])).await, ledger[1..3]);
+    let fields =
+        ["model", "key", "conversation", "output_tokens", "cache_read_tokens"].map(|name| &ledger[0][name]);
+    assert_eq!(
+        json!(fields),
+        json!([provider::MODELS[0], "operator", "c", provider::OUTPUT_TOKENS, provider::CACHED_TOKENS])
+    );
+    assert_eq!(
+        list(&bridge.client, &format!("/v1/agents/a/usage?after={}", ledger[0]["id"])).await,
+        ledger[1..3]
+    );
     let (successor, _) = user_of(&bridge, "a", Value::Null).await;
     assert_eq!(list(&successor, "/v1/agents/a/usage").await, [Value::Null; 0]);
 
@@ -176,7 +230,10 @@ async fn messages_past_the_rate_are_told_how_long_to_wait() {
     for (agent, conversation) in [("a", "one"), ("a", "two"), ("b", "one")] {
         bridge.agent(agent).conversation(conversation).say("Hi").await;
     }
-    let third = bridge.client.request(Method::POST, "/v1/agents/a/conversations/one/messages").json(&json!({"text": "Hi"}));
+    let third = bridge
+        .client
+        .request(Method::POST, "/v1/agents/a/conversations/one/messages")
+        .json(&json!({"text": "Hi"}));
     let refused = third.send().await.unwrap();
     assert_eq!(refused.status(), StatusCode::TOO_MANY_REQUESTS);
     assert!((1..=60).contains(&refused.headers()["retry-after"].to_str().unwrap().parse::<u32>().unwrap()));
@@ -197,8 +254,13 @@ async fn suspension_stops_the_turn_and_the_sandbox_and_loses_nothing() {
     assert_eq!(conversation.wait(&turn).await["stop_reason"], "cancelled");
     assert_eq!(agent.sandbox().await["state"], "stopped");
     assert_eq!(code(&user, Method::GET, "/v1/agents/a", Value::Null).await, "suspended");
-    for (path, body) in [("conversations/c/messages", json!({"text": "Hi"})), ("tools/terminal", json!({"command": "true"}))] {
-        assert_eq!(code(&bridge.client, Method::POST, &format!("/v1/agents/a/{path}"), body).await, "suspended");
+    for (path, body) in
+        [("conversations/c/messages", json!({"text": "Hi"})), ("tools/terminal", json!({"command": "true"}))]
+    {
+        assert_eq!(
+            code(&bridge.client, Method::POST, &format!("/v1/agents/a/{path}"), body).await,
+            "suspended"
+        );
     }
     agent.configure(json!({"suspended": null})).await;
     assert_eq!(user.agent("a").shell("cat file").await, "kept\n");
@@ -206,34 +268,71 @@ async fn suspension_stops_the_turn_and_the_sandbox_and_loses_nothing() {
 
 #[tokio::test]
 async fn a_link_gives_a_browser_one_thing_for_a_while() {
-    let bridge = Setup::default().top("public_url = 'https://agents.test/base/'\ncors_origins = ['https://App.test/']").start().await;
+    let bridge = Setup::default()
+        .top("public_url = 'https://agents.test/base/'\ncors_origins = ['https://App.test/']")
+        .start()
+        .await;
     let agent = bridge.agent("a");
-    agent.conversation("c").call("terminal", json!({"command": "echo '<script>' | tee 'Zoë \"1\".html' >shot.png"})).await;
+    agent
+        .conversation("c")
+        .call("terminal", json!({"command": "echo '<script>' | tee 'Zoë \"1\".html' >shot.png"}))
+        .await;
     let link = async |request| {
         let made = bridge.client.post("/v1/agents/a/links", request).await;
-        format!("{}{}", bridge.client.url, made["url"].as_str().unwrap().strip_prefix("https://agents.test/base").unwrap())
+        format!(
+            "{}{}",
+            bridge.client.url,
+            made["url"].as_str().unwrap().strip_prefix("https://agents.test/base").unwrap()
+        )
     };
-    let fetch = async |url: &str, origin| bridge.client.http.get(url).header("origin", origin).send().await.unwrap();
-    let header = |response: &reqwest::Response, name| response.headers().get(name).map(|value| value.to_str().unwrap().to_owned());
+    let fetch =
+        async |url: &str, origin| bridge.client.http.get(url).header("origin", origin).send().await.unwrap();
+    let header = |response: &reqwest::Response, name| {
+        response.headers().get(name).map(|value| value.to_str().unwrap().to_owned())
+    };
 
     let page_link = link(json!({"path": "Zoë \"1\".html"})).await;
     let page = fetch(&page_link, "https://app.test").await;
-    let headers = ["content-type", "content-disposition", "access-control-allow-origin"].map(|name| header(&page, name).unwrap());
-    assert_eq!(headers, ["application/octet-stream", "attachment; filename*=UTF-8''Zo%C3%AB%20%221%22.html", "https://app.test"]);
+    let headers = ["content-type", "content-disposition", "access-control-allow-origin"]
+        .map(|name| header(&page, name).unwrap());
+    assert_eq!(
+        headers,
+        [
+            "application/octet-stream",
+            "attachment; filename*=UTF-8''Zo%C3%AB%20%221%22.html",
+            "https://app.test"
+        ]
+    );
     assert_eq!(page.text().await.unwrap(), "<script>\n");
     let picture = fetch(&link(json!({"path": "shot.png"})).await, "https://other.test").await;
-    assert_eq!([header(&picture, "content-type"), header(&picture, "access-control-allow-origin")], [Some("image/png".to_owned()), None]);
+    assert_eq!(
+        [header(&picture, "content-type"), header(&picture, "access-control-allow-origin")],
+        [Some("image/png".to_owned()), None]
+    );
 
     let preflight = bridge.client.http.request(Method::OPTIONS, format!("{}/v1/agents/a", bridge.client.url));
-    let asking = [("origin", "https://app.test"), ("access-control-request-method", "PATCH"), ("access-control-request-headers", "authorization")];
-    let preflight = asking.into_iter().fold(preflight, |request, (name, value)| request.header(name, value)).send().await.unwrap();
-    assert_eq!((preflight.status(), header(&preflight, "access-control-allow-headers")), (StatusCode::OK, Some("authorization".to_owned())));
+    let asking = [
+        ("origin", "https://app.test"),
+        ("access-control-request-method", "PATCH"),
+        ("access-control-request-headers", "authorization"),
+    ];
+    let preflight = asking
+        .into_iter()
+        .fold(preflight, |request, (name, value)| request.header(name, value))
+        .send()
+        .await
+        .unwrap();
+    assert_eq!(
+        (preflight.status(), header(&preflight, "access-control-allow-headers")),
+        (StatusCode::OK, Some("authorization".to_owned()))
+    );
 
     let events_link = link(json!({"conversation": "c", "expires_in": 4})).await;
     let mut events = Events::new(fetch(&format!("{events_link}&after=1"), "https://app.test").await);
     assert_eq!(events.next().await.unwrap()["type"], "call.finished");
     assert_eq!(events.next().await, None);
-    let is_refused = async |url: String| fetch(&url, "https://app.test").await.status() == StatusCode::FORBIDDEN;
+    let is_refused =
+        async |url: String| fetch(&url, "https://app.test").await.status() == StatusCode::FORBIDDEN;
     assert!(is_refused(events_link).await && is_refused(page_link.replace("token=", "token=AAAA")).await);
 
     bridge.client.ok(Method::DELETE, "/v1/agents/a", Value::Null).await;
@@ -251,15 +350,29 @@ async fn the_audit_log_has_calls_and_verdicts_and_outlasts_conversations_until_i
     bridge.client.ok(Method::DELETE, &conversation.path, Value::Null).await;
 
     let audit = list(&bridge.client, "/v1/agents/a/audit").await;
-    let fields = |entry: &Value, names: &[&str]| json!(names.iter().map(|name| &entry[name]).collect::<Vec<_>>());
-    assert_eq!(fields(&audit[0], &["type", "conversation", "tool", "arguments", "is_error"]), json!(["call", "c", "terminal", {"command": command}, true]));
-    let mut verdicts: Vec<_> = audit[1..].iter().map(|entry| fields(entry, &["type", "host", "port", "verdict", "count"]).to_string()).collect();
+    let fields =
+        |entry: &Value, names: &[&str]| json!(names.iter().map(|name| &entry[name]).collect::<Vec<_>>());
+    assert_eq!(
+        fields(&audit[0], &["type", "conversation", "tool", "arguments", "is_error"]),
+        json!(["call", "c", "terminal", {"command": command}, true])
+    );
+    let mut verdicts: Vec<_> = audit[1..]
+        .iter()
+        .map(|entry| fields(entry, &["type", "host", "port", "verdict", "count"]).to_string())
+        .collect();
     verdicts.sort();
-    assert_eq!(verdicts, [r#"["egress","other.test",81,"refused",1]"#, r#"["egress","site.test",80,"allowed",1]"#]);
+    assert_eq!(
+        verdicts,
+        [r#"["egress","other.test",81,"refused",1]"#, r#"["egress","site.test",80,"allowed",1]"#]
+    );
 
     let day = 24 * 3600 * 1_000_000_u64;
-    bridge.install.sql(&format!("UPDATE audit SET id = id - CASE WHEN call IS NULL THEN 3 * {day} ELSE {day} END")).await;
+    bridge
+        .install
+        .sql(&format!("UPDATE audit SET id = id - CASE WHEN call IS NULL THEN 3 * {day} ELSE {day} END"))
+        .await;
     bridge.crash_and_restart().await;
-    eventually("old entries expire", async || list(&bridge.client, "/v1/agents/a/audit").await.len() == 1).await;
+    eventually("old entries expire", async || list(&bridge.client, "/v1/agents/a/audit").await.len() == 1)
+        .await;
     assert_eq!(list(&bridge.client, "/v1/agents/a/audit").await[0]["call"], audit[0]["call"]);
 }

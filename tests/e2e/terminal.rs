@@ -71,10 +71,15 @@ async fn a_background_child_does_not_hold_the_call_and_lives_on_with_a_log() {
 }
 
 #[tokio::test]
-async fn a_timeout_kills_the_whole_group_even_if_it_ignores_term() {
+async fn a_timeout_kills_every_process_even_if_it_ignores_term_or_has_its_own_group() {
     let bridge = Bridge::start().await;
     let agent = bridge.agent("a");
-    let result = run_for(&agent, "trap '' TERM; (sleep 77; touch late) & sleep 78; touch late", 1).await;
+    let result = run_for(
+        &agent,
+        "trap '' TERM; (sleep 77; touch late) & set -m; sleep 78 & timeout 99 sleep 79; touch late",
+        1,
+    )
+    .await;
     assert_eq!(ending(&result), ("timed_out", None, true));
     assert_eq!(agent.shell("pgrep -c sleep; ls").await, "0\n");
 }

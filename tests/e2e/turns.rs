@@ -332,3 +332,24 @@ async fn deleting_a_busy_conversation_or_agent_ends_its_turn_and_its_streams() {
     assert_eq!(bridge.install.containers(), [""; 0]);
     assert_lacks!(bridge.install.log(), "ERROR");
 }
+
+#[tokio::test]
+async fn calls_in_flight_do_not_bring_back_a_deleted_conversation() {
+    let bridge = Bridge::start().await;
+    let conversation = bridge.agent("a").conversation("c");
+    let call = |id| json!({"type": "tool_use", "id": id, "name": "terminal", "input": {"command": "echo begun; sleep 99"}});
+    let message =
+        json!({"message": {"role": "assistant", "content": [call("one"), call("two"), call("three")]}});
+    let mut events = conversation.follow(0).await;
+    tokio::join!(
+        bridge.client.send(Method::POST, "/v1/agents/a/tool-calls?format=anthropic&conversation=c", message),
+        async {
+            events.through("call.output").await;
+            bridge.client.ok(Method::DELETE, &conversation.path, Value::Null).await
+        }
+    );
+    assert_eq!(
+        bridge.client.send(Method::GET, &conversation.path, Value::Null).await.0,
+        StatusCode::NOT_FOUND
+    );
+}

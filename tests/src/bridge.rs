@@ -148,7 +148,11 @@ impl Install {
 
     pub fn assert_not_on_disk(&self, secret: &str) {
         for file in fs::read_dir(self.folder().join("data")).unwrap().map(|entry| entry.unwrap().path()) {
-            assert!(!String::from_utf8_lossy(&fs::read(&file).unwrap()).contains(secret), "{} holds {secret}", file.display());
+            assert!(
+                !String::from_utf8_lossy(&fs::read(&file).unwrap()).contains(secret),
+                "{} holds {secret}",
+                file.display()
+            );
         }
     }
 
@@ -156,7 +160,8 @@ impl Install {
         let address_file = self.folder().join("data/address");
         let _ = fs::remove_file(&address_file);
         let log = File::options().create(true).append(true).open(self.folder().join("log")).unwrap();
-        let spawned = self.command(&["serve"]).args(arguments).stdout(log.try_clone().unwrap()).stderr(log).spawn();
+        let spawned =
+            self.command(&["serve"]).args(arguments).stdout(log.try_clone().unwrap()).stderr(log).spawn();
         let mut process = Process(spawned.expect("no gangway binary: run the tests with tests/run"));
         eventually("the bridge starts", async || {
             assert!(process.0.try_wait().unwrap().is_none(), "the bridge ended at start");

@@ -1,7 +1,7 @@
 //! The HTTP API, as a program uses it.
 
-use futures::{StreamExt, TryStreamExt};
 use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde_json::{Value, json};
 
@@ -220,7 +220,9 @@ impl Events {
 
     /// Like [`Self::next`], for a stream that may break.
     pub async fn try_next(&mut self) -> Result<Option<Value>, sse_stream::Error> {
-        while let Some(message) = tokio::time::timeout(PATIENCE, self.0.try_next()).await.expect("no event came")? {
+        while let Some(message) =
+            tokio::time::timeout(PATIENCE, self.0.try_next()).await.expect("no event came")?
+        {
             let Some(data) = message.data else { continue };
             let event: Value = serde_json::from_str(&data).unwrap();
             assert_eq!(message.event.as_deref(), event["type"].as_str());

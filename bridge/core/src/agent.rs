@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use crate::sandbox::Home;
 use crate::secrets::Secrets;
 use crate::settings::{Overrides, Settings};
 use crate::store::{AgentRecord, Page};
@@ -185,6 +186,15 @@ impl Bridge {
             Ok(())
         })
         .await
+    }
+
+    /// Ends the sandbox's processes. The next call starts it again.
+    pub async fn stop_sandbox(&self, agent: Agent) -> Result<(), Error> {
+        self.outlive_caller(|bridge| async move { Ok(bridge.sandboxes.stop(&agent).await?) }).await
+    }
+
+    pub async fn reset_sandbox(&self, agent: Agent, home: Home) -> Result<(), Error> {
+        self.outlive_caller(|bridge| async move { Ok(bridge.sandboxes.reset(&agent, home).await?) }).await
     }
 
     async fn cancel_work_of(&self, agent: &AgentId) -> Result<(), Error> {

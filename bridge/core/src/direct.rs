@@ -14,9 +14,9 @@ use crate::dispatch::{Dispatch, OpenCall, Stage};
 use crate::event::now;
 use crate::feed::Feed;
 use crate::idempotency::Seed;
-use crate::message::{Arguments, Call, CallId, ToolResult};
+use crate::message::{Call, CallId, ToolResult};
 use crate::sandbox::ShellChannel;
-use crate::store::{CallRecord, KeptCall, StoreError};
+use crate::store::{CallRecord, Change, KeptCall, StoreError};
 use crate::tools::MAX_DEADLINE;
 use crate::{Bridge, Error};
 
@@ -97,6 +97,12 @@ impl Bridge {
                 });
             }
             let (feed, cancel) = bridge.direct_scope(&agent.id, caller.conversation).await;
+            // Once and beforehand, so that later calls do not bring back a conversation that is deleted meanwhile.
+            if let Some(feed) = &feed
+                && bridge.store.conversation(&feed.key).await?.is_none()
+            {
+                feed.commit(&*bridge.store, Vec::new(), vec![Change::OpenConversation]).await?;
+            }
             Ok(Dispatch::direct(&bridge, &agent, feed.as_deref(), &cancel, caller.seed.is_some())
                 .run(open)
                 .await?)

@@ -1,5 +1,7 @@
 //! The one path that every call takes, from any entrance: parse, authorize, record, run, redact, cap, record.
 
+use std::borrow::Cow;
+
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use gangway_protocol::frames::{self, CallContext, Finished, Intent, Output, OutputStream};
 use gangway_protocol::id::BootId;
@@ -260,9 +262,8 @@ impl<'a> Dispatch<'a> {
             boot: boot.cloned(),
             keeps_result: self.keeps_results,
         };
-        let opening = (self.feed.is_some() && self.turn.is_none()).then_some(Change::OpenConversation);
         let entry = Entry { turn: self.turn.cloned(), kind, memo: boot.cloned().map(Memo::SentTo) };
-        (entry, opening.into_iter().chain([Change::StartCall(record)]).collect())
+        (entry, vec![Change::StartCall(record)])
     }
 
     /// Redacts, caps and stores a result, after these entries and changes.
@@ -320,8 +321,9 @@ impl<'a> Dispatch<'a> {
         let mut arguments = call.arguments.to_object();
         for value in arguments.values_mut() {
             self.redactor.json(value);
-            if let Value::String(text) = value {
-                *text = text::preview(text, MAX_RECORDED_TEXT_BYTES);
+            let text = value.as_str().map_or_else(|| Cow::Owned(value.to_string()), Cow::Borrowed);
+            if text.len() > MAX_RECORDED_TEXT_BYTES {
+                *value = text::preview(&text, MAX_RECORDED_TEXT_BYTES).into();
             }
         }
         arguments

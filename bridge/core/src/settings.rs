@@ -237,6 +237,13 @@ impl Globs {
         Self(vec!["*".to_owned()])
     }
 
+    /// The first glob that matches none of these names, and so is likely a slip.
+    pub fn first_without_match(&self, names: &[&str]) -> Option<&str> {
+        let matches_any =
+            |glob: &str| names.iter().any(|name| WildMatch::new(glob.trim_start_matches('!')).matches(name));
+        self.0.iter().map(String::as_str).find(|glob| !matches_any(glob))
+    }
+
     pub fn matches(&self, name: &str) -> bool {
         let matches = |glob: &str| WildMatch::new(glob).matches(name);
         let (removed, added): (Vec<_>, Vec<_>) = self.0.iter().partition(|glob| glob.starts_with('!'));

@@ -1,6 +1,7 @@
 //! The bridge's end of one link. Nothing that the runner sends is trusted, so every read has a size and a deadline.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
@@ -13,7 +14,7 @@ use gangway_protocol::frames::{
 use gangway_protocol::id::BootId;
 use gangway_protocol::link::{self, Link, OpenChannel, Side, Transport};
 use gangway_protocol::text;
-use tokio::sync::oneshot;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
@@ -24,6 +25,9 @@ const MAX_RESULT_FRAME_BYTES: usize = 16_000_000;
 
 const GREETING_PATIENCE: Duration = Duration::from_secs(20);
 
+/// Clients can leave a transfer standing, so these get only some of the channels, and calls the rest.
+const MAX_TRANSFERS: usize = 32;
+
 /// How long a file transfer may stand still.
 const TRANSFER_PATIENCE: Duration = Duration::from_secs(120);
 
@@ -31,6 +35,7 @@ const TRANSFER_PATIENCE: Duration = Duration::from_secs(120);
 pub struct Session {
     pub boot: BootId,
     link: Link,
+    free_transfers: Arc<Semaphore>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -61,6 +66,7 @@ impl Session {
         {
             Greeting::Welcome { boot } => Ok(Self {
                 boot,
+                free_transfers: Arc::new(Semaphore::new(MAX_TRANSFERS)),
                 link: Link::start(transport, Side::Bridge, CancellationToken::new(), serve_egress),
             }),
             Greeting::OtherVersion { version } => Err(SessionError::OtherVersion(version)),
@@ -102,9 +108,10 @@ impl Session {
         cancel: &CancellationToken,
         on_output: &(dyn Fn(Output) + Send + Sync),
     ) -> io::Result<Delivery> {
+        let mut channel = self.link.open().await?;
         let mut is_cancel_sent = cancel.is_cancelled();
         let intent = if is_cancel_sent { Intent::Cancel } else { call.intent };
-        let mut channel = self.request(&Request::Call(Box::new(Call { intent, ..call.clone() }))).await?;
+        channel.sender.send(&Request::Call(Box::new(Call { intent, ..call.clone() }))).await?;
         let finished = loop {
             tokio::select! {
                 update = channel.receiver.receive_up_to(MAX_RESULT_FRAME_BYTES) => match update? {
@@ -128,6 +135,7 @@ impl Session {
     }
 
     pub async fn upload(&self, path: &str, mut bytes: ByteStream) -> Result<FileInfo, SandboxError> {
+        let _place = self.place_for_transfer().await?;
         let mut channel = transfer(self.request(&Request::Upload { path: path.to_owned() })).await?;
         let Channel { sender, receiver } = &mut *channel;
         let sending = async {
@@ -157,6 +165,7 @@ impl Session {
     }
 
     pub async fn download(&self, path: &str) -> Result<(FileInfo, ByteStream), SandboxError> {
+        let place = self.place_for_transfer().await?;
         let (file, channel) = self.ask_about_file(Request::Download { path: path.to_owned() }).await?;
         if file.size > MAX_FILE_BYTES {
             return Err(too_large());
@@ -171,7 +180,7 @@ impl Session {
                 _ => Err(io::Error::other("the file changed size while it was read")),
             }
         });
-        Ok((file, bytes.boxed()))
+        Ok((file, bytes.inspect(move |_| _ = &place).boxed()))
     }
 
     pub async fn inspect(&self, path: &str) -> Result<FileInfo, SandboxError> {
@@ -180,6 +189,16 @@ impl Session {
 
     pub async fn open_shell(&self, shell: Shell) -> Result<OpenChannel, SandboxError> {
         transfer(self.request(&Request::Shell(shell))).await
+    }
+
+    async fn place_for_transfer(&self) -> Result<OwnedSemaphorePermit, SandboxError> {
+        let place = timeout(TRANSFER_PATIENCE, self.free_transfers.clone().acquire_owned())
+            .await
+            .ok()
+            .and_then(Result::ok);
+        place.ok_or_else(|| {
+            SandboxError::Unavailable(format!("{MAX_TRANSFERS} transfers are open: finish or close some"))
+        })
     }
 
     async fn ask_about_file(&self, request: Request) -> Result<(FileInfo, OpenChannel), SandboxError> {

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::collections::HashSet;
 use std::io;
 
 use rustix::process::{Pid, Signal, WaitOptions};
@@ -69,21 +70,35 @@ pub fn memory_limit() -> Option<u64> {
     read("/sys/fs/cgroup/memory.max").or_else(|| read("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 }
 
-/// The processes that share a group with the one that leads it.
+/// Has a command's process lead a session of its own.
+pub fn in_new_session(command: &mut tokio::process::Command) {
+    // SAFETY: The closure makes one system call, and neither allocates nor locks.
+    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+}
+
+/// The processes that descend from a session's leader, unless they have left on purpose. A process group would miss
+/// those under `timeout` or job control, which make groups of their own.
 #[derive(Clone, Copy)]
-pub struct ProcessGroup(Pid);
+pub struct Session(pub u32);
 
-impl ProcessGroup {
-    pub fn led_by(leader: u32) -> Option<Self> {
-        Pid::from_raw(leader.try_into().ok()?).map(Self)
+impl Session {
+    /// Returns whether any process was there to get it.
+    pub fn signal(self, signal: Signal) -> bool {
+        let groups: HashSet<_> = std::fs::read_dir("/proc")
+            .into_iter()
+            .flatten()
+            .filter_map(|entry| self.group_of(&std::fs::read(entry.ok()?.path().join("stat")).ok()?))
+            .collect();
+        // Whole groups, since a process may fork between being found and being signalled.
+        groups.into_iter().filter(|group| rustix::process::kill_process_group(*group, signal).is_ok()).count()
+            > 0
     }
 
-    pub fn signal(self, signal: Signal) {
-        // An empty group needs no signal.
-        let _ = rustix::process::kill_process_group(self.0, signal);
-    }
-
-    pub fn is_empty(self) -> bool {
-        rustix::process::test_kill_process_group(self.0).is_err()
+    /// Reads `pid (name) state parent group session …`, in which the name may hold anything.
+    fn group_of(self, stat: &[u8]) -> Option<Pid> {
+        let after_name = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
+        let mut fields = after_name.split_whitespace().skip(2);
+        let (group, session) = (fields.next()?.parse().ok()?, fields.next()?.parse::<u32>().ok()?);
+        Pid::from_raw(group).filter(|_| session == self.0)
     }
 }

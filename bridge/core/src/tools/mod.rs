@@ -11,7 +11,7 @@ use schemars::{Schema, SchemaGenerator};
 use serde_json::{Map, Value};
 
 use crate::model::ToolSchema;
-use crate::settings::Settings;
+use crate::settings::{Globs, Settings};
 
 /// Longer than the deadline of any call.
 pub(crate) const MAX_DEADLINE: Duration = Duration::from_secs(660);
@@ -70,6 +70,14 @@ impl Tools {
         }
         let names: Vec<_> = self.enabled(settings).map(|tool| tool.name).collect();
         Err(format!("There is no tool {:?}. The tools are: {}.", text::preview(name, 80), names.join(", ")))
+    }
+
+    /// Checks a `tools` setting, in which a misspelt name would silently remove a tool, or fail to.
+    pub fn check_setting(&self, setting: &Globs) -> Result<(), String> {
+        let names: Vec<_> = self.0.iter().map(|tool| tool.name).collect();
+        let slip =
+            |glob| format!("tools: {:?} matches none of {}", text::preview(glob, 80), names.join(", "));
+        setting.first_without_match(&names).map(slip).map_or(Ok(()), Err)
     }
 
     pub(crate) fn interrupted(&self, name: &str, how: Interruption) -> Map<String, Value> {

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::auth::{Admin, Holder, forbidden};
+use super::error::ApiError;
 use super::extract::{self, Body, Path, Query};
 use super::list::{List, PageQuery};
 use super::openapi::about;
@@ -61,6 +62,9 @@ impl SettingsBody {
     /// The settings, if the holder of the key may set them so.
     async fn read(&self, holder: &Holder, bridge: &Bridge) -> Result<Overrides> {
         let settings: Overrides = extract::from_value(&self.0)?;
+        if let Some(tools) = &settings.tools {
+            bridge.tools.check_setting(tools).map_err(ApiError::bad_request)?;
+        }
         let Holder::Agent { id, .. } = holder else { return Ok(settings) };
         let mut names = self.0.as_object().into_iter().flat_map(|fields| fields.keys());
         if let Some(name) = names.find(|name| !USERS_SETTINGS.contains(&name.as_str())) {

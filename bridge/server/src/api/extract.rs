@@ -23,6 +23,9 @@ const SMALL_BODY_BYTES: usize = 1_000_000;
 /// For a body that may hold 50 MB of files, in base64 or with JSON's escapes.
 pub const LARGE_BODY_BYTES: usize = 70_000_000;
 
+/// A parsed value takes about 100 bytes however short it was written, so their number needs its own limit.
+const MAX_VALUES: usize = 100_000;
+
 /// How long a body may stand still.
 const BODY_PATIENCE: Duration = Duration::from_secs(60);
 
@@ -84,12 +87,36 @@ fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
         json @ [b'{', ..] => json,
         _ => return Err(malformed(&"it does not start with `{`")),
     };
+    if count_values(json) > MAX_VALUES {
+        let message = format!("the body holds over {MAX_VALUES} JSON values: send such data as a file");
+        return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message));
+    }
     let mut reader = serde_json::Deserializer::from_slice(json);
     let value = serde_path_to_error::deserialize(&mut reader).map_err(|error| {
         if error.inner().is_data() { wrong_field(error) } else { malformed(error.inner()) }
     })?;
     reader.end().map_err(|error| malformed(&error))?;
     Ok(value)
+}
+
+/// Counts what comes before each value: a comma or a bracket, outside strings.
+fn count_values(json: &[u8]) -> usize {
+    let (mut count, mut rest) = (0, json);
+    while let Some((next, after)) = rest.split_first() {
+        count += usize::from(matches!(next, b',' | b'[' | b'{'));
+        rest = if *next == b'"' { after_string(after) } else { after };
+    }
+    count
+}
+
+fn after_string(mut rest: &[u8]) -> &[u8] {
+    while let Some(at) = memchr::memchr2(b'"', b'\\', rest) {
+        if rest[at] == b'"' {
+            return &rest[at + 1..];
+        }
+        rest = rest.get(at + 2..).unwrap_or_default();
+    }
+    &[]
 }
 
 fn wrong_field(error: serde_path_to_error::Error<serde_json::Error>) -> ApiError {

@@ -45,7 +45,7 @@ async fn get(State(bridge): State<Bridge>, Path(path): Path<AgentPath>) -> Resul
 
 async fn stop(State(bridge): State<Bridge>, Path(path): Path<AgentPath>) -> Result<Json<SandboxStatus>> {
     let agent = bridge.agent(&path.agent).await?;
-    bridge.sandboxes.stop(&agent).await?;
+    bridge.stop_sandbox(agent.clone()).await?;
     Ok(Json(bridge.sandboxes.status(&agent).await?))
 }
 
@@ -55,6 +55,6 @@ async fn reset(
     Body(reset): Body<Reset>,
 ) -> Result<Json<SandboxStatus>> {
     let agent = bridge.agent(&path.agent).await?;
-    bridge.sandboxes.reset(&agent, if reset.wipe { Home::Wipe } else { Home::Keep }).await?;
+    bridge.reset_sandbox(agent.clone(), if reset.wipe { Home::Wipe } else { Home::Keep }).await?;
     Ok(Json(bridge.sandboxes.status(&agent).await?))
 }

@@ -84,7 +84,7 @@ pub async fn run(config: Config, options: Options) -> anyhow::Result<ExitCode> {
     std::process::exit(0)
 }
 
-pub fn with_remedy(error: StoreError) -> anyhow::Error {
+fn with_remedy(error: StoreError) -> anyhow::Error {
     match error {
         StoreError::OtherSecretKey => anyhow::anyhow!(
             "{error}: give that one in GANGWAY_SECRET_KEY or as secret.key in the data folder, or if it is lost, \
@@ -94,7 +94,7 @@ pub fn with_remedy(error: StoreError) -> anyhow::Error {
     }
 }
 
-fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
+pub fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     Ok(async move {
         tokio::select! {

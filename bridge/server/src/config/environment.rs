@@ -53,6 +53,21 @@ fn value(layer: &HashMap<String, String>, name: &str) -> Option<String> {
 }
 
 fn parse(file: &str) -> anyhow::Result<HashMap<String, String>> {
+    // The parser would take `pa$sword` for `pa` and an unset variable.
+    let loses_text = |line: &str| {
+        let value = line
+            .split_once('=')
+            .filter(|(name, _)| !name.contains('#'))
+            .map_or("", |(_, value)| value.trim());
+        let bare = value.split(" #").next().unwrap_or_default().replace("${", "").replace(r"\$", "");
+        !value.starts_with('\'') && bare.contains('$')
+    };
+    if let Some(index) = file.lines().position(loses_text) {
+        anyhow::bail!(
+            ".env line {}: put single quotes around a value that has `$`, or write a variable as ${{NAME}}",
+            index + 1
+        );
+    }
     dotenvy::from_read_iter(file.as_bytes()).collect::<Result<_, _>>().map_err(|error| {
         // The parser's own message quotes the line, which may hold a key.
         let before = match &error {
@@ -72,6 +87,13 @@ mod tests {
     fn a_bad_line_is_named_but_not_quoted() {
         let error = parse("A=1\n\nKEY=sk-secret and more\n").unwrap_err().to_string();
         assert!(error.starts_with(".env line 3:") && !error.contains("sk-secret"), "{error}");
+    }
+
+    #[test]
+    fn a_dollar_sign_never_shortens_a_value_in_silence() {
+        assert!(parse("A=1\nKEY=pa$sword").unwrap_err().to_string().starts_with(".env line 2:"));
+        let parsed = parse("# A=$1\nA='pa$sword'\nB=${A}! # $5").unwrap();
+        assert_eq!([&parsed["A"], &parsed["B"]], ["pa$sword", "pa$sword!"]);
     }
 
     #[test]

@@ -12,6 +12,7 @@ use anyhow::{Context, anyhow};
 use gangway_core::model::ModelName;
 use gangway_core::records::Defaults;
 use gangway_core::settings::{Settings, Within};
+use gangway_core::tools::Tools;
 use gangway_providers::{ModelConfig, ProviderConfig, Providers};
 use gangway_sandbox::SandboxConfig;
 use gangway_sandbox::docker::{Engine, RunnerBinary};
@@ -52,6 +53,9 @@ impl Config {
         let beside = |name: &Path| path.with_file_name("").join(name);
 
         let mut settings = Settings::default().with(&file.agent);
+        Tools::default()
+            .check_setting(&settings.tools)
+            .map_err(|slip| anyhow!("{} [agent] {slip}", path.display()))?;
         if let Some(model) = environment.get("GANGWAY_MODEL") {
             settings.model = Some(model.try_into().context("GANGWAY_MODEL")?);
         }

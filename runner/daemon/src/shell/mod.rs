@@ -21,7 +21,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, ChildStderr, ChildStdout, Command};
 use tokio::time::{sleep, timeout};
 
-use crate::system::{self, ProcessGroup};
+use crate::system::{self, Session};
 
 /// What a waiting shell runs. The script comes on standard input, since an argument is limited to 128 KiB and
 /// would make `pkill -f` match the shell itself. It is one line, so that the script's line numbers are its own.
@@ -53,7 +53,7 @@ const TERMINATE_GRACE: Duration = Duration::from_secs(1);
 /// How long killed processes get to vanish.
 const KILL_PATIENCE: Duration = Duration::from_secs(5);
 
-const POLL_INTERVAL: Duration = Duration::from_millis(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 const MAX_PATH_BYTES: u64 = 4_096;
 
@@ -84,11 +84,11 @@ impl Shells {
     }
 }
 
-/// A shell that leads a process group of its own.
+/// A shell that leads a session of its own.
 pub struct Shell {
     pub program: &'static str,
     child: Child,
-    group: ProcessGroup,
+    session: Session,
     /// The shell writes its last folder here, by way of `/proc`, so that scripts inherit no descriptor for it.
     folder_report: File,
 }
@@ -123,15 +123,16 @@ impl Shell {
         self.child.wait().await
     }
 
-    /// Ends the shell's whole process group. Returns whether it is gone.
+    /// Ends the shell's whole session. Returns whether it is gone.
     pub async fn kill(&mut self) -> bool {
-        for (signal, patience) in [(Signal::TERM, TERMINATE_GRACE), (Signal::KILL, KILL_PATIENCE)] {
-            self.group.signal(signal);
+        self.session.signal(Signal::TERM);
+        // CONT only wakes a stopped process to hear that, and tells whether any is left.
+        for (signal, patience) in [(Signal::CONT, TERMINATE_GRACE), (Signal::KILL, KILL_PATIENCE)] {
             let emptying = async {
-                // Until it is waited for, the shell itself stays in the group.
-                let _ = self.child.wait().await;
-                while !self.group.is_empty() {
+                while self.session.signal(signal) {
                     sleep(POLL_INTERVAL).await;
+                    // Until it is waited for, the shell itself stays in the session.
+                    let _ = self.child.try_wait();
                 }
             };
             if timeout(patience, emptying).await.is_ok() {
@@ -158,14 +159,14 @@ impl Shell {
     fn start_program(program: &'static str) -> io::Result<Self> {
         let folder_report = rustix::fs::memfd_create("folder", rustix::fs::MemfdFlags::CLOEXEC)?.into();
         let mut command = Command::new(program);
-        command.args(["-c", BOOTSTRAP]).envs(UNATTENDED).current_dir("/").process_group(0).kill_on_drop(true);
+        command.args(["-c", BOOTSTRAP]).envs(UNATTENDED).current_dir("/").kill_on_drop(true);
+        system::in_new_session(&mut command);
         if std::env::var_os("LANG").is_none() {
             command.env("LANG", "C.UTF-8");
         }
         let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        let group =
-            child.id().inspect(|id| system::prefer_as_memory_victim(*id)).and_then(ProcessGroup::led_by);
-        Ok(Self { program, child, group: group.ok_or(io::ErrorKind::NotFound)?, folder_report })
+        let session = child.id().inspect(|id| system::prefer_as_memory_victim(*id)).map(Session);
+        Ok(Self { program, child, session: session.ok_or(io::ErrorKind::NotFound)?, folder_report })
     }
 }
 
