@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use gangway_protocol::text;
-use url::{Host, Url};
+use url::Url;
 
 use crate::error::{Error, Result};
 
@@ -38,7 +38,8 @@ impl Address {
             return if is_allowed { exactly(url) } else { Err(bad("use http, https, file or data")) };
         }
         let (plain, secure) = (parse(&format!("http://{given}"))?, parse(&format!("https://{given}"))?);
-        let is_public_name = matches!(plain.host(), Some(Host::Domain(name)) if name.contains('.') && !name.ends_with(".localhost"));
+        let is_public_name =
+            plain.domain().is_some_and(|name| name.contains('.') && !name.ends_with(".localhost"));
         match (plain.port(), secure.port()) {
             (Some(443), _) => exactly(secure),
             (None, None) if is_public_name => Ok(Self { url: secure, fallback: Some(plain) }),

@@ -58,7 +58,10 @@ impl Browser {
             let opening = tokio::spawn(Tab::new(self.chromium().await?));
             let tab = opening.await.map_err(|_| Error::Gone)??;
             if slot.is_some() {
-                tab.note("The browser or its tab crashed or hung and was restarted, so page state was lost. Logins are kept.");
+                tab.note(
+                    "The browser or its tab crashed or hung and was restarted, so page state \
+                     was lost. Logins are kept.",
+                );
             }
             *slot = Some(tab);
         }

@@ -155,7 +155,7 @@ impl From<serde_json::Error> for Error {
     }
 }
 
-/// A page's string may hold half a character, which JSON in Rust may not. A garbled dialog beats an unheard one.
+/// A page's string may hold half a character, which Rust's may not. A garbled dialog beats an unheard one.
 fn without_surrogates(json: String) -> String {
     "89abcdef".chars().fold(json, |json, digit| json.replace(&format!("\\ud{digit}"), "\\ufffd"))
 }

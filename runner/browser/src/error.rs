@@ -18,7 +18,7 @@ pub enum Error {
     Launch(String),
     #[error(
         "The browser crashed or the page closed, so page state was lost. Logins are kept. Open the URL again; \
-         if this repeats, the page may need more memory than the sandbox has."
+         if this repeats, the sandbox may be short of memory or processes."
     )]
     Gone,
     #[error(
@@ -51,8 +51,8 @@ pub enum Error {
 impl Error {
     /// Whether a server could not be reached at all, as opposed to being reached and not trusted.
     pub(crate) fn is_unreachable(&self) -> bool {
-        matches!(self, Self::Navigation { code, .. }
-            if code.starts_with("ERR_CONNECTION_") || code.starts_with("ERR_SOCKET_") || code == "ERR_SSL_PROTOCOL_ERROR")
+        let kinds = ["ERR_CONNECTION_", "ERR_SOCKET_", "ERR_SSL_PROTOCOL_ERROR"];
+        matches!(self, Self::Navigation { code, .. } if kinds.iter().any(|kind| code.starts_with(kind)))
     }
 }
 

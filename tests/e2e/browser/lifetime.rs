@@ -162,7 +162,8 @@ async fn a_browser_that_cannot_start_says_why() {
 
     web.agent.shell("mv /usr/bin/chromium-headless-shell /tmp/").await;
     assert_has!(browse().await, "apt-get install -y chromium-headless-shell");
-    web.agent.shell("printf '#!/bin/sh\\necho libnss3.so is missing >&2' > /usr/bin/chromium; chmod +x /usr/bin/chromium").await;
+    web.agent.upload("/usr/bin/chromium", "#!/bin/sh\necho libnss3.so is missing >&2").await;
+    web.agent.shell("chmod +x /usr/bin/chromium").await;
     assert_has!(browse().await, "libnss3.so is missing");
     web.agent.shell("mv /tmp/chromium-headless-shell /usr/bin/").await;
     assert_has!(browse().await, "Fine");

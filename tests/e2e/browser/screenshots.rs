@@ -54,8 +54,10 @@ async fn a_screenshot_is_a_file_and_an_image_outside_the_text_limit() {
 
 #[tokio::test]
 async fn a_tall_page_gives_the_model_a_readable_top() {
+    let tower =
+        "<body style=margin:0><div style=height:1900px></div><div style=height:38100px;background:red>";
     let pages = Router::new()
-        .route("/tower", page("<body style=margin:0><div style=height:1900px></div><div style=height:38100px;background:red>"))
+        .route("/tower", page(tower))
         .route("/tall", page("<body style=margin:0><div style=height:2500px>"));
     let web = Web::serve(pages).await;
 

@@ -81,7 +81,8 @@ async fn a_page_that_never_rests_is_read_as_it_is_with_a_note() {
 
 #[tokio::test]
 async fn dialogs_are_answered_and_reported() {
-    let asking = "<p id=out></p><button id=archive onclick=\"out.textContent=confirm('Archive?')\">Archive</button>\
+    let asking = "<p id=out></p>\
+                  <button id=archive onclick=\"out.textContent=confirm('Archive?')\">Archive</button>\
                   <button id=rename onclick=\"out.textContent=prompt('Name?')\">Rename</button>\
                   <script>onbeforeunload = event => event.preventDefault()</script>";
     let pages = Router::new()

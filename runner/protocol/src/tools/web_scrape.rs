@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::web_page::{VISIT_DEADLINE, Visit};
 use super::{Risk, Tool};
 
-/// Open a page in Chromium and get the elements that match a CSS selector: their text, or one attribute. A table
-/// comes as rows.
+/// Open a page in Chromium and get the elements that match a CSS selector: their text, or one attribute.
+/// A table comes as rows.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WebScrape {
