@@ -53,7 +53,11 @@ impl Calls {
     pub fn start(&mut self, call: &CallId, tool: &str, arguments: &Map<String, Value>, at: Timestamp) {
         let known = SUBJECTS.iter().find_map(|name| arguments.get(*name)?.as_str());
         let subject = known.map_or_else(|| Value::from(arguments.clone()).to_string(), str::to_owned);
-        heading(tool, &subject);
+        let (tool, subject) = (one_line(tool, COLUMNS / 2), subject.trim().replace('\n', " ↵ "));
+        anstream::eprintln!(
+            "{ACTIVE}●{ACTIVE:#} {BOLD}{tool}{BOLD:#} {}",
+            one_line(&subject, COLUMNS.saturating_sub(tool.len()))
+        );
         self.newest = Some(call.clone());
         self.running.insert(
             call.clone(),
@@ -69,10 +73,6 @@ impl Calls {
 
     pub fn finish(&mut self, call: &CallId, tool: &str, result: &ToolResult, at: Timestamp) {
         let Some(mut running) = self.running.remove(call) else { return };
-        // Calls that run side by side end in any order.
-        if self.newest.replace(call.clone()).as_ref() != Some(call) {
-            heading(tool, &running.subject);
-        }
         let shell = ShellResult::read(result);
         if let Some(ShellResult { details, .. }) = &shell
             && running.lines_shown == 0
@@ -85,14 +85,18 @@ impl Calls {
         let (style, mark) = if result.is_error { (BAD, '✗') } else { (GOOD, '✓') };
         let saved =
             result.details.get("path").and_then(Value::as_str).filter(|_| tool == WebScreenshot::NAME);
-        let outcome = match (&shell, saved) {
+        let mut outcome = match (&shell, saved) {
             (Some(shell), _) => {
                 shell.details.exit_code.map_or("stopped".to_owned(), |code| format!("exit {code}"))
             }
             (None, Some(path)) => format!("saved {}", one_line(path, ERROR_COLUMNS)),
             (None, None) if result.is_error => one_line(&result.content, ERROR_COLUMNS),
-            (None, None) => one_line(result.content.trim().lines().next().unwrap_or_default(), COLUMNS),
+            (None, None) => one_line(&summary(result), COLUMNS),
         };
+        // Calls that run side by side end in any order.
+        if self.newest.replace(call.clone()).as_ref() != Some(call) {
+            outcome = format!("{}: {outcome}", one_line(&running.subject, COLUMNS / 2));
+        }
         let seconds = at.duration_since(running.since).as_secs_f64();
         anstream::eprintln!("  {style}{mark}{style:#} {outcome} {DIM}({seconds:.1} s){DIM:#}");
         for note in shell.iter().flat_map(|shell| &shell.notes) {
@@ -127,8 +131,13 @@ impl Running {
     }
 }
 
-fn heading(tool: &str, subject: &str) {
-    let tool = one_line(tool, COLUMNS / 2);
-    let subject = one_line(subject, COLUMNS.saturating_sub(tool.len()));
-    anstream::eprintln!("{ACTIVE}●{ACTIVE:#} {BOLD}{tool}{BOLD:#} {subject}");
+/// A page's title, a folder's or a file's size, or else the first line.
+fn summary(result: &ToolResult) -> String {
+    let detail = |name| result.details.get(name).unwrap_or(&Value::Null);
+    match (detail("title").as_str(), detail("entries").as_array(), detail("size").as_u64()) {
+        (Some(title), ..) if !title.is_empty() => title.to_owned(),
+        (_, Some(entries), _) => format!("{} listed", entries.len()),
+        (.., Some(size)) if detail("status").is_null() => text::size(size),
+        _ => result.content.trim().lines().next().unwrap_or_default().to_owned(),
+    }
 }
