@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use anstream::adapter::StripStr;
+use anstream::adapter::strip_str;
 use anstyle::{AnsiColor, Style};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
@@ -39,27 +39,31 @@ pub fn tell(style: Style, text: &str) {
 
 /// `text` without control sequences, or any control character but line feeds and tabs.
 pub fn plain(text: &str) -> String {
-    Plain::default().next(text)
+    // Line by line, so that a sequence that never ends cannot hide the rest.
+    let lines = text.split('\n').map(|line| {
+        strip_str(line).flat_map(str::chars).filter(|next| *next == '\t' || !next.is_control()).collect()
+    });
+    lines.collect::<Vec<String>>().join("\n")
 }
 
 /// [`plain`], for a text that comes in pieces which may split a sequence.
 #[derive(Default)]
-pub struct Plain(StripStr);
+pub struct Plain {
+    /// The last sequence, if no text has followed it yet.
+    held: String,
+}
 
 impl Plain {
+    /// The rest of a longer sequence is shown as text.
+    const MAX_HELD_BYTES: usize = 4_096;
+
     pub fn next(&mut self, piece: &str) -> String {
-        let mut text = String::new();
-        for (index, line) in piece.split('\n').enumerate() {
-            // No sequence spans lines, so one that never ends cannot hide the rest.
-            if index > 0 {
-                *self = Self::default();
-                text.push('\n');
-            }
-            text.extend(
-                self.0.strip_next(line).flat_map(str::chars).filter(|c| *c == '\t' || !c.is_control()),
-            );
+        let text = std::mem::take(&mut self.held) + piece;
+        let (_, last) = text.split_at(text.rfind('\x1b').unwrap_or(text.len()));
+        if last.len() <= Self::MAX_HELD_BYTES && plain(last).is_empty() {
+            last.clone_into(&mut self.held);
         }
-        text
+        plain(&text)
     }
 }
 
