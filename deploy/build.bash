@@ -1,13 +1,17 @@
-# What deploy/up, tests/run, tests/bench and .ci/run share: getting the tools, and building Gangway.
+# What deploy/up, tests/run, tests/bench, .ci/run and the bridge's Dockerfile share: getting the tools, and building Gangway.
+# On macOS deploy/up reads this with bash 3.2 and no GNU tools, and goes on to Compose.
 # shellcheck shell=bash
 
 set -euo pipefail
 
 checkout=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cargo_bin=${CARGO_HOME:-$HOME/.cargo}/bin
+cached_compose=${XDG_CACHE_HOME:-$HOME/.cache}/gangway/compose
+wanted_rust=$(sed -n 's/^rust-version = "\(.*\)"$/\1/p' "$checkout/Cargo.toml")
 
 # Cargo runs in the checkout, and a relative folder was meant from the caller's.
-CARGO_TARGET_DIR=$(realpath -m "${CARGO_TARGET_DIR:-$checkout/target}")
+CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$checkout/target}
+[[ $CARGO_TARGET_DIR == /* ]] || CARGO_TARGET_DIR=$PWD/$CARGO_TARGET_DIR
 export CARGO_TARGET_DIR
 
 say() {
@@ -43,34 +47,61 @@ install_packages() {
 
 # All that can fail quickly, before a build that takes minutes.
 need_build_tools() {
-  [[ $(uname -s) == Linux ]] ||
+  is_linux ||
     fail "the runner is a Linux program, and so is built on Linux." "Run this in a Linux virtual machine, or in WSL."
-  need_rust
+  has_rust || fail "Rust $wanted_rust or newer is needed, and this machine has ${found_rust:-none}." "$(rust_remedy)"
   need_docker
   has cc || install_packages "a C compiler" gcc libc6-dev
   [[ $(cc -print-file-name=libc.a) == /* ]] || install_packages "the static C library" libc6-dev
 }
 
-need_rust() {
-  local wanted found
-  wanted=$(sed -n 's/^rust-version = "\(.*\)"$/\1/p' "$checkout/Cargo.toml")
+is_linux() {
+  [[ $(uname -s) == Linux ]]
+}
+
+has_rust() {
   # The shell in which rustup was installed does not have it on its path yet.
   has cargo || PATH=$PATH:$cargo_bin
-  found=$(in_checkout cargo --version 2>/dev/null | cut -d ' ' -f 2) || found=
-  printf '%s\n' "$wanted" "$found" | sort --version-sort --check=quiet && return
-  local remedy="curl --proto '=https' --tlsv1.2 -sSf https://sh.rustup.rs | sh"
-  has rustup && remedy="rustup update stable && rustup default stable"
-  fail "Rust $wanted or newer is needed, and this machine has ${found:-none}." "$remedy"
+  found_rust=$(in_checkout cargo --version 2>/dev/null | cut -d ' ' -f 2) || found_rust=
+  printf '%s\n' "$wanted_rust" "$found_rust" | sort --version-sort --check=quiet
+}
+
+rust_remedy() {
+  if has rustup; then
+    echo "rustup update stable && rustup default stable"
+  else
+    echo "curl --proto '=https' --tlsv1.2 -sSf https://sh.rustup.rs | sh"
+  fi
 }
 
 need_docker() {
-  local answer
-  has docker || fail "Docker is missing." "sudo apt-get install docker.io"
+  local answer install="sudo apt-get install docker.io" start="sudo systemctl start docker"
+  is_linux || install="Install Docker Desktop: https://docs.docker.com/desktop/" start="Start Docker Desktop."
+  has docker || fail "Docker is missing." "$install"
   answer=$(docker version 2>&1 >/dev/null) && return
   if [[ $answer == *"permission denied"* ]]; then
     fail "this user may not use Docker." "sudo usermod -aG docker $(id -un)" "Then log in again."
   fi
-  fail "Docker does not answer: $answer" "sudo systemctl start docker"
+  fail "Docker does not answer: $answer" "$start"
+}
+
+# Sets `compose` to a Compose that can read deploy/compose.yaml. Some builds do not know their own version, so each
+# is tried on the newest thing that the file uses.
+find_compose() {
+  local trial='{name: trial, services: {trial: {image: trial, env_file: [{path: absent, required: false}]}}}' program
+  for program in docker docker-compose "$cached_compose/bin/docker-compose"; do
+    compose=("$program")
+    [[ $program != docker ]] || compose+=(compose)
+    "${compose[@]}" --env-file /dev/null --file - config --quiet <<<"$trial" &>/dev/null && return
+  done
+  return 1
+}
+
+# Any arguments are further remedies.
+fail_for_compose() {
+  fail "Docker Compose 2.24 or newer is missing." \
+    "From Docker's packages: sudo apt-get install docker-compose-plugin" \
+    "Other ways: https://docs.docker.com/compose/install/" "$@"
 }
 
 # Rustup and cargo find their settings from the working folder.
@@ -78,15 +109,30 @@ in_checkout() {
   (cd "$checkout" && "$@")
 }
 
-# Builds the bridge, the runner beside it and the sandbox image, in the profile `debug` or `release`.
+# Builds the programs and the sandbox image, in the profile `debug` or `release`.
 build_gangway() {
+  build_programs "$1"
+  build_image "$CARGO_TARGET_DIR/$1/gangway"
+}
+
+# Builds the bridge, and the runner beside it.
+build_programs() {
   local profile=$1 options=(--locked)
   [[ $profile == debug ]] || options+=(--release)
   say "Building the bridge and the runner in $CARGO_TARGET_DIR/$profile. The first time takes some minutes."
-  in_checkout cargo build -p gangway "${options[@]}"
+  in_checkout cargo build -p gangway "${options[@]}" --jobs "$(jobs_of_megabytes 1200)"
   # Static, to run in any image. These flags reach only the last step, so no dependency is built again for them.
-  in_checkout cargo rustc -p gangway-runner "${options[@]}" -- -C target-feature=+crt-static -C strip=symbols
-  build_image "$CARGO_TARGET_DIR/$profile/gangway"
+  # The browser's generated protocol crate takes far more memory to compile than any other.
+  in_checkout cargo rustc -p gangway-runner "${options[@]}" --jobs "$(jobs_of_megabytes 2000)" \
+    -- -C target-feature=+crt-static -C strip=symbols
+}
+
+# How many compilers of this size fit at once. Cargo counts only processors, of which a small host may have many.
+jobs_of_megabytes() {
+  local available_kilobytes fitting
+  available_kilobytes=$(sed -n 's/^MemAvailable: *\([0-9]*\).*/\1/p' /proc/meminfo)
+  fitting=$((available_kilobytes / 1024 / $1))
+  echo "${CARGO_BUILD_JOBS:-$((fitting < 1 ? 1 : fitting < $(nproc) ? fitting : $(nproc)))}"
 }
 
 # Only a host that reaches no registry needs mmdebstrap, and only trying tells.
