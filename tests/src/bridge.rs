@@ -20,6 +20,7 @@ pub const ADMIN_KEY: &str = "the-admin-key-of-the-tests";
 pub struct Setup {
     top: String,
     agent: String,
+    sandbox: String,
     tables: String,
     routes: String,
     environment: Vec<(String, String)>,
@@ -36,6 +37,12 @@ impl Setup {
     /// Adds a line to the `[agent]` table.
     pub fn agent(mut self, line: &str) -> Self {
         self.agent += &format!("{line}\n");
+        self
+    }
+
+    /// Adds a line to the `[sandbox]` table.
+    pub fn sandbox(mut self, line: &str) -> Self {
+        self.sandbox += &format!("{line}\n");
         self
     }
 
@@ -65,10 +72,10 @@ impl Setup {
     /// Writes the install's files without starting it.
     pub fn install(self) -> Install {
         let folder = tempfile::tempdir().unwrap();
-        let Self { top, agent, tables, routes, environment, files } = self;
+        let Self { top, agent, sandbox, tables, routes, environment, files } = self;
         let configuration = format!(
             "listen = \"127.0.0.1:0\"\ndata_dir = \"data\"\n{top}\
-             [agent]\negress_allow = []\n{agent}{tables}[egress.routes]\n{routes}"
+             [agent]\negress_allow = []\n{agent}[sandbox]\n{sandbox}{tables}[egress.routes]\n{routes}"
         );
         fs::write(folder.path().join("gangway.toml"), configuration).unwrap();
         for (name, content) in files {

@@ -43,14 +43,14 @@ pub struct Fleet {
 
 impl Fleet {
     pub async fn start(
-        _config: SandboxConfig,
+        config: SandboxConfig,
         containers: Containers,
         egress: Egress,
         epoch: Epoch,
         records: Arc<Records>,
     ) -> Result<Arc<Self>, SandboxError> {
         Ok(Arc::new(Self {
-            shared: Arc::new(Shared { containers, egress, epoch, records }),
+            shared: Arc::new(Shared { config, containers, egress, epoch, records }),
             sandboxes: Mutex::default(),
         }))
     }

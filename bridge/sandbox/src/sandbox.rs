@@ -11,6 +11,7 @@ use gangway_core::sandbox::{Home, SandboxError};
 use gangway_protocol::frames::Epoch;
 use tokio::sync::{Mutex, watch};
 
+use crate::SandboxConfig;
 use crate::docker::{Containers, Shape};
 use crate::egress::{Egress, Rules};
 use crate::session::{Session, SessionError};
@@ -19,6 +20,7 @@ use crate::session::{Session, SessionError};
 const RELINK_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Shared {
+    pub config: SandboxConfig,
     pub containers: Containers,
     pub egress: Egress,
     pub epoch: Epoch,
@@ -59,7 +61,8 @@ impl State {
 
 impl Sandbox {
     pub fn new(shared: Arc<Shared>, agent: &Agent) -> Self {
-        let (shape, rules) = (Shape::of(&agent.settings).into(), watch::Sender::new(Some(Rules::of(agent))));
+        let (shape, rules) =
+            (Shape::of(&agent.settings, &shared.config).into(), watch::Sender::new(Some(Rules::of(agent))));
         Self {
             shared,
             id: agent.sandbox.clone().unwrap_or_else(SandboxId::random),
@@ -96,7 +99,7 @@ impl Sandbox {
 
     pub fn reconfigure(self: Arc<Self>, agent: &Agent) -> BoxFuture<'static, ()> {
         self.rules.send_replace(Some(Rules::of(agent)));
-        let shape = Shape::of(&agent.settings);
+        let shape = Shape::of(&agent.settings, &self.shared.config);
         let is_changed = std::mem::replace(&mut *self.shape.lock(), shape.clone()) != shape;
         async move {
             let _one_step_at_a_time = self.state.lock().await;

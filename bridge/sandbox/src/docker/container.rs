@@ -1,5 +1,6 @@
 //! Making, starting, stopping and removing sandboxes' containers.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use bollard::errors::Error as ApiError;
@@ -48,6 +49,10 @@ impl Containers {
             return Ok(());
         }
         match existing {
+            Some(container) if !labels(&container).is_some_and(|labels| shape.has_isolation_of(labels)) => {
+                self.engine.remove_container(&name(id)).await?;
+                self.create(id, shape).await?;
+            }
             Some(container) => {
                 self.runner.ensure_installed(container.image.as_deref().unwrap_or(&shape.image)).await?;
                 if !container.host_config.is_some_and(|host| shape.has_limits_of(&host)) {
@@ -150,7 +155,7 @@ impl Containers {
         let Some(container) = found(inspected).map_err(self.engine.failed_to("inspect the sandbox"))? else {
             return Ok(None);
         };
-        let install = container.config.as_ref().and_then(|config| config.labels.as_ref()?.get(INSTALL_LABEL));
+        let install = labels(&container).and_then(|labels| labels.get(INSTALL_LABEL));
         if install != Some(&self.install) {
             return Err(DockerError::Other(format!(
                 "the container {} is not this install's: rename it",
@@ -178,6 +183,10 @@ impl Containers {
 /// The name of a sandbox's container, and of its volume.
 fn name(id: &SandboxId) -> String {
     format!("gangway-{id}")
+}
+
+fn labels(container: &ContainerInspectResponse) -> Option<&HashMap<String, String>> {
+    container.config.as_ref()?.labels.as_ref()
 }
 
 fn is_running(container: &ContainerInspectResponse) -> bool {

@@ -80,7 +80,7 @@ impl RunnerVolume {
         let binary = archive(INCOMING, 0o755, &tokio::fs::read(path).await.map_err(unreadable)?)?;
         let host_config = HostConfig { mounts: Some(vec![self.mount()]), ..shape::isolated() };
         let command = [&format!("{FOLDER}/{INCOMING}"), "install"];
-        let container = shape::running(image, command, install_labels(&self.install), host_config);
+        let container = shape::running(image, &command, install_labels(&self.install), host_config);
 
         let (docker, name) = (&self.engine.docker, self.name());
         let steps = async {
