@@ -29,9 +29,7 @@ pub async fn read_reply(
     chunks: impl Chunks,
     on_delta: OnDelta<'_>,
 ) -> Result<Parsed, Failure> {
-    if content_type.contains("html") {
-        return Err(Failure::unusable("the answer is a web page, so the base URL is not that of an API"));
-    }
+    refuse_web_page(content_type)?;
     if !content_type.contains("json") {
         return protocol.parse(&assemble(protocol, chunks, on_delta).await?);
     }
@@ -44,6 +42,14 @@ pub async fn read_reply(
         }
     }
     Ok(parsed)
+}
+
+/// A site may answer every path with its front page, and status 200.
+pub fn refuse_web_page(content_type: &str) -> Result<(), Failure> {
+    if content_type.contains("html") {
+        return Err(Failure::unusable("the answer is a web page, so the base URL is not that of an API"));
+    }
+    Ok(())
 }
 
 pub async fn read_whole(chunks: impl Chunks) -> Result<Vec<u8>, Failure> {

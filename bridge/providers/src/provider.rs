@@ -93,8 +93,9 @@ impl Provider {
         let sending =
             timeout(CHECK_DEADLINE, self.send(self.endpoint.request(Method::GET, self.vendor.check_path)));
         let silent = |_| Err(Failure::broken(format!("no answer within {} s", CHECK_DEADLINE.as_secs())));
-        match sending.await.unwrap_or_else(silent) {
-            Ok(_) => Ok(None),
+        let answer = sending.await.unwrap_or_else(silent);
+        match answer.and_then(|(content_type, _)| body::refuse_web_page(&content_type)) {
+            Ok(()) => Ok(None),
             Err(Failure { status: Some(404 | 405), .. }) => Ok(Some(format!(
                 "{} answers but lists no models, so its key is untested. If replies fail, check {}.",
                 self.name, self.endpoint.url_setting

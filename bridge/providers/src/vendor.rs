@@ -41,7 +41,7 @@ pub enum Caching {
     OnRequest,
     /// Automatic, and better when `prompt_cache_key` sends a conversation to one machine.
     RoutedByField,
-    /// The same, by this header.
+    /// The same, but on Chat Completions by this header.
     RoutedByHeader(&'static str),
 }
 

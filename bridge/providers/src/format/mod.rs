@@ -3,14 +3,14 @@
 mod gemini;
 
 use gangway_core::message::{Call, CallResult};
-use gangway_core::model::ToolSchema;
+use gangway_core::model::{Ending, ToolSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::replay::{Answer, Shown};
 use crate::wire::json::{list, text};
-use crate::wire::{self, anthropic, chat, responses};
+use crate::wire::{self, Stop, anthropic, chat, responses};
 
 /// The vendor's API that a caller speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -88,7 +88,7 @@ fn anthropic_calls(message: &Value) -> Result<Vec<Call>, FormatError> {
     {
         return Err(FormatError::WrongShape("an assistant message whose `content` is a list of blocks"));
     }
-    if matches!(text(&message["stop_reason"]), "max_tokens" | "model_context_window_exceeded" | "refusal") {
+    if !matches!(anthropic::reply::stop(message), Ok(Stop::Ended(Ending::Complete))) {
         return of_type(content, "tool_use").next().map_or(Ok(Vec::new()), |_| Err(FormatError::Unfinished));
     }
     read(of_type(content, "tool_use"), Some("/id"), "/name", "/input")

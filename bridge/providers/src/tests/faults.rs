@@ -101,6 +101,11 @@ async fn lasting_errors_are_not_retried_and_name_a_remedy_but_not_the_key() {
             (error(400, "Your credit balance is too low"), Kind::Quota, "Add credit"),
             (error(401, &format!("Who is {KEY}?")), Kind::BadKey, "Who is [key]?. Check LOCAL_KEY"),
             (error(500, "Context size has been exceeded"), Kind::ContextOverflow, "new conversation"),
+            (
+                error(400, "input length and `max_tokens` exceed context limit"),
+                Kind::ContextOverflow,
+                "window",
+            ),
             (error(413, "Too large"), Kind::ContextOverflow, "new conversation"),
             (error(400, "Corrupted thought signature"), Kind::ReasoningRejected, "new conversation"),
             (error(400, "No tool describe_image"), Kind::Rejected, "[models]"),
@@ -201,9 +206,16 @@ async fn a_check_tries_the_key_and_warns_of_a_small_window() {
     assert!(check("ollama").await.unwrap().unwrap().contains("only 4096 tokens"));
     assert!(check("local").await.unwrap().unwrap().contains("lists no models"));
     assert_eq!(check("local").await.unwrap_err().kind, Kind::BadKey);
-    assert_eq!(check("xai").await.unwrap_err().kind, Kind::NotSetUp);
+    assert_eq!(check("gemini").await.unwrap_err().kind, Kind::NotSetUp);
     let (uri, headers, _) = &server.requests.lock()[0];
     assert_eq!((uri.path(), headers["x-api-key"].to_str().unwrap()), ("/v1/models", KEY));
+}
+
+#[tokio::test]
+async fn a_check_fails_on_a_web_page() {
+    let page = Canned::Json(200, &[("content-type", "text/html")], json!("Welcome"));
+    let server = Server::start(Protocol::OpenaiChat, json!({}), [page]).await;
+    assert!(server.providers.check("local").await.unwrap_err().message.contains("a web page"));
 }
 
 #[test]

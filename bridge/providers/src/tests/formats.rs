@@ -123,10 +123,12 @@ fn a_message_without_calls_needs_nothing_appended() {
 #[test]
 fn unfinished_or_nameless_calls_are_refused() {
     let [(mut anthropic, _), (mut chat, _), (mut output, _), _] = messages();
-    anthropic["stop_reason"] = json!("max_tokens");
+    for reason in ["max_tokens", "refusal", "schema_enforcement_failed"] {
+        anthropic["stop_reason"] = json!(reason);
+        assert_eq!(Format::Anthropic.read_calls(&anthropic), Err(FormatError::Unfinished));
+    }
     output[1]["status"] = json!("incomplete");
     chat["tool_calls"][0]["function"]["name"].take();
-    assert_eq!(Format::Anthropic.read_calls(&anthropic), Err(FormatError::Unfinished));
     assert_eq!(Format::OpenaiResponses.read_calls(&output), Err(FormatError::Unfinished));
     assert_eq!(Format::Xai.read_calls(&chat), Err(FormatError::MissingField { position: 1, field: "name" }));
 }

@@ -4,6 +4,7 @@ use gangway_core::message::{AssistantMessage, Content, Message};
 use gangway_core::model::{ModelRequest, ToolChoice};
 use serde_json::{Value, json};
 
+use super::server::{Server, hello};
 use super::{model, picture, prompt, result, user};
 use crate::catalog::Model;
 use crate::replay::Replay;
@@ -245,4 +246,16 @@ fn settings_and_caching_go_under_each_vendors_names() {
     }
     let key = write(GPT, unset, &[], &ToolChoice::Auto)["prompt_cache_key"].to_string();
     assert!(key.len() > 30 && !key.contains("ann"), "{key}");
+}
+
+#[tokio::test]
+async fn xai_gets_its_routing_key_where_each_protocol_takes_it() {
+    let sent = async |protocol| {
+        let server = Server::start(protocol, json!({}), [hello(protocol)]).await;
+        server.ask_with(GROK, &[user("Hi", Vec::new())], ToolChoice::Auto).await.0.unwrap();
+        server.requests.lock().remove(0)
+    };
+    let (_, headers, _) = sent(Protocol::OpenaiChat).await;
+    let (_, _, body) = sent(Protocol::OpenaiResponses).await;
+    assert_eq!(body["prompt_cache_key"], headers["x-grok-conv-id"].to_str().unwrap());
 }

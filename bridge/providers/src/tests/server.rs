@@ -52,7 +52,7 @@ impl Server {
 
         let mut table = json!({"protocol": protocol, "base_url": base_url, "api_key_env": "LOCAL_KEY"});
         table.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
-        let tables = json!({"providers": {"local": table, "ollama": {"base_url": base_url}}});
+        let tables = json!({"providers": {"local": table, "xai": table, "ollama": {"base_url": base_url}}});
         Self { providers: set_up(tables, &[("LOCAL_KEY", KEY)]).unwrap(), requests }
     }
 
@@ -123,9 +123,10 @@ async fn respond(answer: Canned) -> Response<Body> {
         }
         Canned::Silence => std::future::pending().await,
         Canned::Json(status, headers, body) => {
-            let response = Response::builder().status(status).header("content-type", "application/json");
-            let response =
-                headers.iter().fold(response, |response, (name, value)| response.header(*name, *value));
+            let mut response = Response::builder().status(status);
+            for (name, value) in headers.iter().chain(&[("content-type", "application/json")]) {
+                response = response.header(*name, *value);
+            }
             return response.body(body.to_string().into()).unwrap();
         }
     };

@@ -3,7 +3,7 @@ use gangway_core::model::{Delta, Ending, Usage};
 use serde_json::{Map, Value, json};
 
 use crate::failure::Failure;
-use crate::wire::json::{self, count, fields_but, text};
+use crate::wire::json::{self, count, fields_but, list, text};
 use crate::wire::{self, Assembler, OnDelta, Parsed, Progress, Protocol, Stop};
 
 #[derive(Default)]
@@ -69,15 +69,7 @@ impl Stream {
 
 pub fn parse(body: &Value) -> Result<Parsed, Failure> {
     let content = body["content"].as_array().ok_or_else(|| Protocol::Anthropic.not_spoken())?;
-    let has_calls = content.iter().any(|block| block["type"] == "tool_use");
-    let stop = match text(&body["stop_reason"]) {
-        "max_tokens" | "model_context_window_exceeded" => Stop::Ended(Ending::CutOff),
-        "refusal" => Stop::Ended(Ending::Refused),
-        "schema_enforcement_failed" => return Err(Failure::broken("the reply did not fit its schema")),
-        // Calls cannot be sent back without their results.
-        "pause_turn" if !has_calls => Stop::Paused,
-        _ => Stop::Ended(Ending::Complete),
-    };
+    let stop = stop(body)?;
     let usage = Usage {
         input_tokens: count(&body["usage"]["input_tokens"]),
         output_tokens: count(&body["usage"]["output_tokens"]),
@@ -85,6 +77,18 @@ pub fn parse(body: &Value) -> Result<Parsed, Failure> {
         cache_write_tokens: count(&body["usage"]["cache_creation_input_tokens"]),
     };
     Ok(Parsed { blocks: content.iter().map(block).collect(), stop, usage })
+}
+
+pub fn stop(body: &Value) -> Result<Stop, Failure> {
+    let has_calls = list(&body["content"]).iter().any(|block| block["type"] == "tool_use");
+    Ok(match text(&body["stop_reason"]) {
+        "max_tokens" | "model_context_window_exceeded" => Stop::Ended(Ending::CutOff),
+        "refusal" => Stop::Ended(Ending::Refused),
+        "schema_enforcement_failed" => return Err(Failure::broken("the reply did not fit its schema")),
+        // Calls cannot be sent back without their results.
+        "pause_turn" if !has_calls => Stop::Paused,
+        _ => Stop::Ended(Ending::Complete),
+    })
 }
 
 fn block(block: &Value) -> Block {

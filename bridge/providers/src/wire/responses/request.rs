@@ -12,6 +12,7 @@ const MIN_OUTPUT_TOKENS: u32 = 16;
 
 pub fn write(replay: &Replay<'_>) -> Value {
     let model = replay.model;
+    let is_routed = matches!(replay.vendor.caching, Caching::RoutedByField | Caching::RoutedByHeader(_));
     without_nulls(json!({
         "model": replay.name,
         "stream": true,
@@ -20,7 +21,7 @@ pub fn write(replay: &Replay<'_>) -> Value {
         "max_output_tokens": model.max_output_tokens.map(|tokens| tokens.max(MIN_OUTPUT_TOKENS)),
         "temperature": model.temperature,
         "reasoning": model.reasoning_effort.as_ref().map(|effort| json!({"effort": effort})),
-        "prompt_cache_key": (replay.vendor.caching == Caching::RoutedByField).then_some(&replay.cache_key),
+        "prompt_cache_key": is_routed.then_some(&replay.cache_key),
         "tools": replay.tools_as(tool),
         "instructions": replay.system,
         "input": replay.entries.iter().flat_map(items).collect::<Value>(),
