@@ -108,6 +108,7 @@ async fn a_request_arrives_as_written_and_any_status_comes_back() {
     let elsewhere = fixture.call("/go?to=http://other.test/echo", with_key).await;
     assert_has!(content(&elsewhere), "Redirected to http://other.test/echo");
     assert_lacks!(content(&elsewhere), "private");
+    assert_has!(content(&elsewhere), "`authorization` did not follow");
 
     for (arguments, reason) in [
         (json!({"url": "site.test/echo"}), "must start with http://"),
@@ -120,6 +121,32 @@ async fn a_request_arrives_as_written_and_any_status_comes_back() {
         assert_eq!(result["is_error"], true);
         assert_has!(content(&result), reason);
     }
+}
+
+#[tokio::test]
+async fn a_form_is_labelled_and_a_redirect_hides_neither_its_cookie_nor_a_dropped_body() {
+    let login = async || ([("set-cookie", "session=7")], Redirect::to("/echo"));
+    let router = Router::new()
+        .route("/echo", any(echo))
+        .route("/login", any(login))
+        .route("/moved", any(async || (StatusCode::MOVED_PERMANENTLY, [("location", "echo")])))
+        .route("/kept", any(async || Redirect::temporary("/echo")));
+    let fixture = Fixture::start(router).await;
+    let post = async |path, body| fixture.call(path, json!({"method": "POST", "body": body})).await;
+
+    let kept = post("/kept", "user=ann&pin=1").await;
+    for part in ["\n\nPOST ", "application/x-www-form-urlencoded", "<user=ann&pin=1>"] {
+        assert_has!(content(&kept), part);
+    }
+    assert_lacks!(content(&post("/echo", "so x = 1").await), "urlencoded");
+
+    let moved = post("/moved", "user=ann").await;
+    for part in ["\n\nGET ", "<>", "The POST got HTTP 301"] {
+        assert_has!(content(&moved), part);
+    }
+    let entered = post("/login", "user=ann").await;
+    assert_eq!(entered["details"]["headers"]["set-cookie"], "session=7");
+    assert_has!(content(&entered), "was not sent on");
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-//! Sending the request, and following redirects for as long as they lead outside the sandbox.
+//! Making the request, and keeping it to what lies outside the sandbox.
 
 use std::error::Error;
 use std::net::{IpAddr, SocketAddr};
@@ -8,19 +8,18 @@ use gangway_protocol::text;
 use gangway_protocol::tools::http_request::{HttpRequest, Method};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, TRANSFER_ENCODING};
-use reqwest::redirect::{Action, Attempt, Policy};
+use reqwest::redirect::Policy;
 use reqwest::{Client, Response};
 use serde::de::IgnoredAny;
 use url::{Host, Url};
 
+use super::redirect;
 use crate::context::Context;
 use crate::egress::Egress;
 use crate::egress::redirect::OWN_ADDRESS;
 use crate::tools::{Failure, blocking};
 
-const MAX_REDIRECTS: usize = 10;
-
-const MAX_QUOTED_BYTES: usize = 300;
+pub const MAX_QUOTED_BYTES: usize = 300;
 
 /// Some APIs refuse a request that has none.
 const USER_AGENT: &str = concat!("Gangway/", env!("CARGO_PKG_VERSION"));
@@ -55,7 +54,7 @@ pub async fn send(call: HttpRequest, url: Url, context: &Context) -> Result<Resp
     if let Some(body) = call.body {
         request = request.body(body);
     }
-    request.send().await.map_err(failure)
+    redirect::follow(&client, request.build().map_err(failure)?, context).await
 }
 
 /// A client serves one call, so that a changed policy or certificate store counts at once. This blocks.
@@ -64,8 +63,7 @@ fn client(egress: &Arc<Egress>) -> reqwest::Result<Client> {
         Client::builder()
             .no_proxy()
             .dns_resolver(StandIns(egress.clone()))
-            .redirect(Policy::custom(follow))
-            .referer(false)
+            .redirect(Policy::none())
             .user_agent(USER_AGENT)
             // Left to reqwest, decompression would hide headers and pass over the spellings that it does not know.
             .no_gzip()
@@ -86,19 +84,7 @@ impl Resolve for StandIns {
     }
 }
 
-fn follow(attempt: Attempt) -> Action {
-    let reason = match check_destination(attempt.url()) {
-        Err(reason) => reason.to_owned(),
-        Ok(()) if attempt.previous().len() > MAX_REDIRECTS => {
-            format!("that is over {MAX_REDIRECTS} redirects")
-        }
-        Ok(()) => return attempt.follow(),
-    };
-    let destination = text::preview(attempt.url().as_str(), MAX_QUOTED_BYTES);
-    attempt.error(format!("it redirects to {destination}, which was refused: {reason}"))
-}
-
-fn check_destination(url: &Url) -> Result<(), &'static str> {
+pub fn check_destination(url: &Url) -> Result<(), &'static str> {
     if !matches!(url.scheme(), "http" | "https") {
         return Err("only http:// and https:// are supported");
     }
@@ -144,13 +130,26 @@ fn headers(call: &HttpRequest, context: &Context) -> Result<HeaderMap, Failure> 
         body if body.starts_with(['{', '[']) && serde_json::from_str::<IgnoredAny>(body).is_ok() => {
             headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
         }
+        // Servers ignore a form that is not labelled as one.
+        body if is_form(body) => {
+            headers
+                .entry(CONTENT_TYPE)
+                .or_insert(HeaderValue::from_static("application/x-www-form-urlencoded"));
+        }
         _ => {}
     }
     Ok(headers)
 }
 
+fn is_form(body: &str) -> bool {
+    let is_name =
+        |name: &str| name.chars().all(|letter| letter.is_alphanumeric() || "_-.[]%".contains(letter));
+    !body.contains('\n')
+        && body.split('&').all(|field| field.split_once('=').is_some_and(|(name, _)| is_name(name)))
+}
+
 /// The innermost cause is the one that says something.
-fn failure(error: reqwest::Error) -> Failure {
+pub fn failure(error: reqwest::Error) -> Failure {
     let causes = std::iter::successors(Some(&error as &dyn Error), |cause| (*cause).source());
     let cause = causes.last().map(ToString::to_string).unwrap_or_default();
     let remedy = if cause.contains("UnknownIssuer") {

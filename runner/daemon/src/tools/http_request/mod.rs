@@ -4,6 +4,7 @@ mod body;
 mod charset;
 mod client;
 mod download;
+mod redirect;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
