@@ -50,7 +50,7 @@ async fn a_listing_is_sorted_and_every_name_in_it_can_be_read() {
     agent.shell("mkdir bare").await;
     assert_has!(content(&agent.call("file_list", json!({"directory_path": "bare"})).await), "is empty");
     for (call, reason) in [
-        (json!({"directory_path": "top/sub.txt"}), "`file_read`"),
+        (json!({"directory_path": "top/sub.txt"}), "sub.txt: it is a file. Use `file_read`"),
         (json!({"directory_path": "missing"}), "does not exist"),
         (json!({"directory_path": "top", "offset": 6}), "all of its 6 entries"),
     ] {

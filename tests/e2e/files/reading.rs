@@ -138,6 +138,8 @@ async fn what_is_not_a_text_file_is_described_or_refused_and_never_waited_for() 
         &agent.call("file_read", json!({"file_path": "missing"})).await,
         "/root/missing: it does not exist",
     );
+    agent.shell("ln -s missing dangling").await;
+    assert_refused(&agent.call("file_read", json!({"file_path": "dangling"})).await, "a link to missing");
 
     let program = read(&agent, "/bin/ls").await;
     assert_eq!(program["details"]["kind"], "binary");

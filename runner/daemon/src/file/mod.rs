@@ -25,6 +25,9 @@ const MAX_QUOTED_PATH_BYTES: usize = libc::PATH_MAX as usize;
 pub fn explain(verb: &str, path: &Path, error: &io::Error) -> FileError {
     use io::ErrorKind::*;
     let (kind, reason) = match error.kind() {
+        NotFound if let Ok(target) = path.read_link() => {
+            (FileErrorKind::NotFound, format!("it is a link to {}, which does not exist", name::show(target)))
+        }
         NotFound => (FileErrorKind::NotFound, "it does not exist".to_owned()),
         IsADirectory => (FileErrorKind::NotAFile, "it is a directory".to_owned()),
         NotADirectory | AlreadyExists => {

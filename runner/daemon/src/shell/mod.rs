@@ -1,7 +1,7 @@
 //! Shells: a fresh one for each script, started ahead of time, since starting takes longer than most scripts.
 
 pub mod capture;
-mod clean;
+pub mod clean;
 pub mod destructive;
 
 use std::fs::File;

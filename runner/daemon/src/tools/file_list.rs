@@ -33,8 +33,9 @@ impl Run for FileList {
         blocking(move || {
             let root = name::locate(&written);
             let listing = Listing::walk(&root, &self).map_err(|error| {
-                let remedy = if root.is_file() { " It is a file, so use `file_read`." } else { "" };
-                Failure(file::explain("list", &root, &error).message + remedy)
+                let error =
+                    if root.is_file() { io::Error::other("it is a file. Use `file_read`") } else { error };
+                Failure(file::explain("list", &root, &error).message)
             })?;
             Ok(listing.report(&root, self.offset as usize, budget))
         })

@@ -5,7 +5,7 @@ use std::io;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use gangway_protocol::result::Image;
+use gangway_protocol::result::{Image, ToolResult};
 use gangway_protocol::text;
 use gangway_protocol::tools::file_read::{FileKind, FileRead, FileReadDetails};
 use serde::Deserialize;
@@ -17,6 +17,7 @@ use super::{Reading, report};
 use crate::context::Context;
 use crate::encoding::TextEncoding;
 use crate::picture;
+use crate::shell::clean::{Cleaner, Lines};
 use crate::tools::blocking;
 
 /// A notebook is parsed in memory.
@@ -24,9 +25,6 @@ const MAX_FILE_BYTES: u64 = 50_000_000;
 
 /// So that a training log does not bury the cells after it.
 const MAX_OUTPUT_BYTES: usize = 4_000;
-
-/// As many as the bridge accepts in one result.
-const MAX_IMAGES: usize = 4;
 
 pub struct Notebook {
     text: String,
@@ -59,7 +57,7 @@ impl Notebook {
             let (text, layout) = (Text::rendered(text), Cells(cell_starts));
             let mut excerpt = Excerpt::take(&text, &layout, &call, budget)?;
             let shown: Vec<_> = figures.iter().filter(|(place, _)| excerpt.shown.contains(place)).collect();
-            if let Some((one_too_many, _)) = shown.get(MAX_IMAGES) {
+            if let Some((one_too_many, _)) = shown.get(ToolResult::MAX_IMAGES) {
                 // Stopping before it leaves every figure to some read.
                 call.max_bytes = (one_too_many - excerpt.shown.start) as u32;
                 excerpt = Excerpt::take(&text, &layout, &call, budget)?;
@@ -70,10 +68,13 @@ impl Notebook {
                 bom: encoding.bom,
                 ..FileReadDetails::default()
             };
-            let images =
-                shown.iter().take(MAX_IMAGES).filter_map(|(_, figure)| decode_figure(figure)).collect();
+            let images = shown
+                .iter()
+                .take(ToolResult::MAX_IMAGES)
+                .filter_map(|(_, figure)| decode_figure(figure))
+                .collect();
             let mut reading = Reading { images, ..report(excerpt, details) };
-            if reading.images.len() < shown.len().min(MAX_IMAGES) {
+            if reading.images.len() < shown.len().min(ToolResult::MAX_IMAGES) {
                 reading.content += "\n[An image here is damaged, and was left out.]";
             }
             Ok(reading)
@@ -161,7 +162,9 @@ impl Output {
         } else {
             joined(&self.text)
         };
-        without_colours(&printed)
+        // Colours and progress bars are stored as they were sent to a terminal.
+        let mut lines = Lines::default();
+        lines.push(&Cleaner::default().clean(printed.as_bytes(), true)) + &lines.finish()
     }
 }
 
@@ -171,14 +174,6 @@ fn joined(text: &Value) -> String {
         Value::Array(lines) => lines.iter().filter_map(Value::as_str).collect(),
         other => other.as_str().unwrap_or_default().to_owned(),
     }
-}
-
-fn without_colours(text: &str) -> String {
-    let mut pieces = text.split("\x1b[");
-    let first = pieces.next();
-    let after_code =
-        |piece| str::split_once(piece, |it: char| it.is_ascii_alphabetic()).map(|(_, rest)| rest);
-    first.into_iter().chain(pieces.filter_map(after_code)).collect()
 }
 
 fn decode_figure(base64: &str) -> Option<Image> {
@@ -197,7 +192,7 @@ mod tests {
         let document = json!({"cells": [
             {"cell_type": "markdown", "id": "intro", "source": "# Title"},
             {"cell_type": "code", "source": ["x = 1\n", "x / 0"], "outputs": [
-                {"output_type": "stream", "text": ["one\r\n", "two\n"]},
+                {"output_type": "stream", "text": ["one\r\n", "1%\r99%\r", "two\n"]},
                 {"output_type": "execute_result", "data": {"text/html": "<b>1</b>", "text/plain": ["1"]}},
                 {"output_type": "display_data", "data": {"application/json": {"a": 1}}},
                 {"output_type": "error", "ename": "Oops", "evalue": "zero", "traceback": ["\u{1b}[0;31mline 2\u{1b}[0m"]},
