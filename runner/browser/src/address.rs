@@ -19,7 +19,7 @@ pub struct Address {
 
 impl Address {
     /// Reads a URL, a host with no scheme, or a path, which `resolve` makes absolute.
-    pub fn parse(given: &str, resolve: impl FnOnce(&str) -> PathBuf) -> Result<Self> {
+    pub fn parse(given: &str, resolve: impl Fn(&str) -> PathBuf) -> Result<Self> {
         let given = given.trim();
         let bad = |reason: &str| Error::BadAddress {
             given: text::preview(given, MAX_QUOTED_BYTES),
@@ -28,7 +28,10 @@ impl Address {
         let parse = |text: &str| Url::parse(text).map_err(|error| bad(&error.to_string()));
         let exactly = |url| Ok(Self { url, fallback: None });
 
-        if ["/", "./", "../", "~/"].iter().any(|start| given.starts_with(start)) && !given.starts_with("//") {
+        let is_written_as_path =
+            ["/", "./", "../", "~/"].iter().any(|start| given.starts_with(start)) && !given.starts_with("//");
+        // `index.html` would also do for a host's name.
+        if is_written_as_path || (!has_scheme(given) && resolve(given).is_file()) {
             return exactly(Url::from_file_path(resolve(given)).map_err(|()| bad("it is not a path"))?);
         }
         if has_scheme(given) {

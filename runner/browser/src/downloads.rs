@@ -1,24 +1,21 @@
 //! Files that a tab saves.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use chromiumoxide::cdp::browser_protocol::browser::CancelDownloadParams;
+use gangway_protocol::text;
 use gangway_protocol::tools::web_page::Download;
-use gangway_protocol::{HOME, text};
 
-use crate::chromium;
 use crate::devtools::Session;
 use crate::events::{DownloadState, Progress};
+use crate::{chromium, downloads_folder};
 
 const MAX_BYTES: u64 = 500_000_000;
 
 /// How many a page may start from one call to the next, so that it cannot fill the disk.
 const MAX_PER_CALL: usize = 10;
-
-/// How many files may share a name, told apart by a number.
-const MAX_NAMESAKES: u32 = 1_000;
 
 #[derive(Default)]
 pub struct Downloads {
@@ -109,7 +106,7 @@ impl Downloads {
         let running = self.running.iter().map(|Running { name, .. }| {
             format!(
                 "{name} is still downloading, and will appear in {} when it is whole.",
-                folder().display()
+                downloads_folder::path().display()
             )
         });
         ended.chain(running).collect()
@@ -126,26 +123,8 @@ impl Running {
     fn keep(&self) -> io::Result<Download> {
         let unfinished = unfinished_folder().join(&self.guid);
         let size = fs::metadata(&unfinished)?.len();
-        let path = claim_name(&folder(), &self.name)?;
+        let path = downloads_folder::claim_name(&self.name)?;
         fs::rename(unfinished, &path)?;
         Ok(Download { path: path.display().to_string(), media_type: self.media_type.clone(), size })
     }
-}
-
-fn folder() -> PathBuf {
-    Path::new(HOME).join("downloads")
-}
-
-/// Makes an empty file with this name, or with a number added if that is taken.
-fn claim_name(folder: &Path, name: &str) -> io::Result<PathBuf> {
-    fs::create_dir_all(folder)?;
-    let (stem, extensions) = name.split_at(name.find('.').unwrap_or(name.len()));
-    let numbered = (2..=MAX_NAMESAKES).map(|number| format!("{stem}-{number}{extensions}"));
-    for path in std::iter::once(name.to_owned()).chain(numbered).map(|name| folder.join(name)) {
-        match File::create_new(&path) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-            made => return made.map(|_| path),
-        }
-    }
-    Err(io::ErrorKind::AlreadyExists.into())
 }

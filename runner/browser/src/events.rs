@@ -94,6 +94,8 @@ pub enum DownloadState {
 #[serde(rename_all = "camelCase")]
 pub struct FrameInfo {
     pub id: String,
+    /// Also the id of the request for its document.
+    pub loader_id: String,
     pub url: String,
     /// Set when the frame shows Chromium's error page instead.
     pub unreachable_url: Option<String>,

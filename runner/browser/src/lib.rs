@@ -10,6 +10,7 @@ mod chromium;
 mod cookies;
 mod devtools;
 mod downloads;
+pub mod downloads_folder;
 mod error;
 mod events;
 mod frames;

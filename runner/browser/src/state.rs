@@ -179,7 +179,8 @@ impl Page {
     }
 
     fn show(&mut self, frame: FrameInfo) {
-        let mut load = self.incoming.take().unwrap_or_default();
+        // A blank page needs no request, and can be announced after the request for the next page.
+        let mut load = self.incoming.take_if(|load| load.request == frame.loader_id).unwrap_or_default();
         match frame.unreachable_url {
             Some(url) => {
                 load.url = text::preview(&url, MAX_URL_BYTES);

@@ -53,6 +53,13 @@ async fn every_kind_of_action_reaches_the_page_s_own_state() {
 }
 
 #[tokio::test]
+async fn a_form_that_is_not_sent_says_which_field_is_wrong() {
+    let web = Web::serve(Router::new().route("/", page("<form><input required><button>Send"))).await;
+    assert_lacks!(web.browse("/").await["content"], "invalid");
+    assert_has!(web.act("/", json!([click("button")])).await["content"], "input invalid (\"Please fill");
+}
+
+#[tokio::test]
 async fn a_step_that_cannot_be_done_is_named_with_its_reason() {
     let covered =
         "<a href=/ id=link>Go</a><div id=banner style='position:fixed;inset:0'>We use cookies</div>";

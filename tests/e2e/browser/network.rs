@@ -32,11 +32,20 @@ async fn the_sandbox_s_own_pages_open_with_no_network_or_port() {
         "echo First > index.html; touch -d 2020-01-01 index.html; python3 -m http.server 8000 &> /dev/null &
                  until curl -s localhost:8000; do sleep 0.1; done";
     web.agent.shell(serve).await;
-    for url in ["file:///root/index.html", "~/index.html", "http://127.0.0.1:8000", "localhost:8000/#top"] {
+    for url in [
+        "file:///root/index.html",
+        "~/index.html",
+        "index.html",
+        "http://127.0.0.1:8000",
+        "localhost:8000/#top",
+    ] {
         assert_eq!(text(url).await, "First", "{url}");
     }
     web.agent.shell("echo Edited > index.html").await;
     assert_eq!(text("localhost:8000/#top").await, "Edited");
+    for _ in 0..5 {
+        assert_eq!(web.browse("/#part").await["details"]["status"], 200);
+    }
     assert_eq!(text("site.test").await, "Routed");
 
     for (url, reason) in [

@@ -20,7 +20,7 @@ Title: Field notes
 They stand **very still**, as [the guide](http://site.test/guide?x=1) says.
 Use `a_b`.
 
-More
+More [collapsed `summary`]
 
 3. Grey
    - young

@@ -48,6 +48,8 @@ async fn a_screenshot_is_a_file_and_an_image_outside_the_text_limit() {
     assert!(glyph(0) != glyph(1) && glyph(2) != glyph(3), "missing glyphs all look alike");
     assert!(glyph(4).pixels().any(|pixel| pixel[0] > 200 && pixel[2] < 100), "the face is yellow");
 
+    let result = web.ok("web_screenshot", json!({"url": url("/scripts"), "output_path": "a.jpg"})).await;
+    assert_has!(result["content"], "is a PNG");
     let error = web.error("web_screenshot", json!({"url": url("/scripts"), "output_path": "a"})).await;
     assert_has!(error, "is a folder");
 }

@@ -88,6 +88,10 @@ class Writer {
         const { control } = /** @type {HTMLLabelElement} */ (element);
         return (control && !control.checkVisibility() ? this.#control(control, () => "") : "") + content();
       }
+      case "summary": {
+        const isCollapsed = element.matches("details:not([open]) > *");
+        return content() + (isCollapsed ? ` [collapsed ${this.#selector(element)}]` : "");
+      }
       case "img":
         return marked("![", shortened(element.getAttribute("alt")), "]");
       case "b":
@@ -159,6 +163,8 @@ class Writer {
       value && value !== name && `= "${value}"`,
       control.matches(":checked, [aria-checked=true], [aria-selected=true]") && "checked",
       control.matches(":disabled, [aria-disabled=true]") && "disabled",
+      // Chromium refuses to send such a form, and says why in a bubble that is no part of the page.
+      control.matches(":user-invalid") && `invalid ("${shortened(Reflect.get(control, "validationMessage"))}")`,
       control instanceof HTMLSelectElement && `of ${optionsOf(control)}`,
       this.#selector(control),
     ];

@@ -58,12 +58,15 @@ fn destination(output_path: Option<&str>, context: &Context) -> Result<PathBuf, 
             path.display()
         )));
     }
+    if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("png")) {
+        context.note("The file is a PNG, whatever its name.".to_owned());
+    }
     Ok(path)
 }
 
 fn save_and_show(path: &Path, saved: &Screenshot, top: Option<&Screenshot>) -> Result<Image, Failure> {
     file::write_atomically(path, &saved.png)
-        .map_err(|error| Failure(format!("Could not save the screenshot as {}: {error}.", path.display())))?;
+        .map_err(|error| Failure(file::explain("write", path, &error).message))?;
     let picture = picture::for_model(&top.unwrap_or(saved).png)
         .map_err(|error| Failure(format!("Saved {}, but it cannot be shown: {error}.", path.display())))?;
     Ok(picture.image)

@@ -1,9 +1,10 @@
 //! Saving a binary body under a name of its own.
 
 use std::fs;
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
 
+use gangway_browser::downloads_folder;
 use gangway_protocol::frames::FileError;
 use gangway_protocol::text;
 use gangway_protocol::tools::http_request::Incomplete;
@@ -13,12 +14,8 @@ use url::Url;
 use super::charset::parameter;
 use crate::{encoding, file};
 
-const FOLDER: &str = "/root/downloads";
-
 /// Well within a file system's 255, with a number and an ending.
 const MAX_NAME_BYTES: usize = 150;
-
-const MAX_NAMESAKES: usize = 10_000;
 
 /// Never replaces a file. This blocks.
 pub fn save(
@@ -27,30 +24,18 @@ pub fn save(
     disposition: &str,
     incomplete: Option<Incomplete>,
 ) -> Result<PathBuf, FileError> {
-    let name = suggested_name(url, disposition);
-    let (stem, extension) = match name.split_once('.') {
-        Some(parts) => parts,
-        None => (&*name, encoding::binary_type(body).map_or("bin", |found| found.extension())),
-    };
-    let ending = format!(".{extension}{}", if incomplete.is_some() { ".partial" } else { "" });
-    create(stem, &ending, body).map_err(|error| file::explain("write in", Path::new(FOLDER), &error))
+    let mut name = suggested_name(url, disposition);
+    if !name.contains('.') {
+        name.extend([".", encoding::binary_type(body).map_or("bin", |found| found.extension())]);
+    }
+    name.extend(incomplete.map(|_| ".partial"));
+    create(&name, body).map_err(|error| file::explain("write in", &downloads_folder::path(), &error))
 }
 
-fn create(stem: &str, ending: &str, body: &[u8]) -> io::Result<PathBuf> {
-    fs::create_dir_all(FOLDER)?;
-    for number in 1..=MAX_NAMESAKES {
-        let number = if number == 1 { String::new() } else { format!("-{number}") };
-        let path = Path::new(FOLDER).join(format!("{stem}{number}{ending}"));
-        match fs::File::create_new(&path) {
-            Ok(mut file) => {
-                file.write_all(body).inspect_err(|_| drop(fs::remove_file(&path)))?;
-                return Ok(path);
-            }
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Err(io::Error::other(format!("it has {MAX_NAMESAKES} files of this name, so delete some")))
+fn create(name: &str, body: &[u8]) -> io::Result<PathBuf> {
+    let path = downloads_folder::claim_name(name)?;
+    fs::write(&path, body).inspect_err(|_| drop(fs::remove_file(&path)))?;
+    Ok(path)
 }
 
 /// The server chooses it, so it is cut down to one visible name that a shell takes without quotes.
