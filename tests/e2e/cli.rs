@@ -225,7 +225,7 @@ async fn exec_keeps_arguments_streams_exit_codes_and_long_output() {
     let long = exec(&["seq 100000; seq 100000 >&2"]).await.with(0);
     let numbers: String = (1..=100_000).map(|number| format!("{number}\n")).collect();
     assert!(long.stdout == numbers && long.stderr == numbers);
-    let flood = exec(&["yes $(seq 300) | head -c 17000000"]).await.with(0);
+    let flood = exec(&["yes $(seq 300) | head -c 17000000"]).await.with(1);
     assert_eq!(flood.stdout.len(), 16_000_000);
     assert_has!(flood.stderr, "Standard output is incomplete");
 

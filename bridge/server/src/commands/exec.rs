@@ -132,6 +132,7 @@ async fn report(
     [stdout, stderr]: [Output; 2],
 ) -> anyhow::Result<ExitCode> {
     let ShellResult { details, mut notes } = ShellResult::read(result).context(result.content.clone())?;
+    let mut is_incomplete = false;
     for (output, text, file) in
         [(stdout, details.stdout, details.stdout_file), (stderr, details.stderr, details.stderr_file)]
     {
@@ -139,6 +140,7 @@ async fn report(
         let mut notices = text.lines().filter(|_| result.truncated).filter_map(text::find_cut_notice);
         let notice = notices.find(|notice| notice.contains(file.as_deref().unwrap_or("could not be saved")));
         if let Some(notice) = notice.filter(|notice| !notice.contains("the whole is in")) {
+            is_incomplete = true;
             notes.push(format!(
                 "{} is incomplete. {notice} Write it to a file, and use `gangway cp`.",
                 output.name()
@@ -156,6 +158,8 @@ async fn report(
     Ok(match details.outcome {
         Outcome::TimedOut => TIMED_OUT.into(),
         Outcome::Cancelled => CANCELLED.into(),
+        // A pipeline must not take part of the output for all of it.
+        _ if is_incomplete && !result.is_error => ExitCode::FAILURE,
         _ => details
             .exit_code
             .and_then(|code| u8::try_from(code).ok())

@@ -58,6 +58,16 @@ pub async fn run(config: Config, options: Options) -> anyhow::Result<ExitCode> {
         return prompt::converse(chat).await;
     }
 
+    // Reading it could wait for ever on a pipe that a caller merely left open.
+    if !message.is_empty()
+        && !io::stdin().is_terminal()
+        && rustix::io::ioctl_fionread(io::stdin()).is_ok_and(|bytes| bytes > 0)
+    {
+        screen::tell(
+            screen::WARNING,
+            "Standard input is ignored beside a message. Pipe in the whole message instead.",
+        );
+    }
     let message = if message.is_empty() { piped_message()? } else { message.join(" ") };
     let ending = chat.take_turn(&message).await;
     if !is_named {
