@@ -9,13 +9,14 @@ use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use tokio::sync::oneshot;
 
 use crate::agent::AgentId;
 use crate::conversation::ConversationId;
 use crate::event::now;
 use crate::message::CallId;
 use crate::records::Records;
-use crate::store::{Page, Serial, StoreError};
+use crate::store::{Change, Commit, Page, Serial, StoreError};
 use crate::turn::TurnId;
 use crate::{Bridge, Error};
 
@@ -120,10 +121,25 @@ impl Records {
 }
 
 impl Bridge {
+    /// Notes how a call ended without making its caller wait, and then tells the runner through `stored`. It is for
+    /// a call of which the store keeps nothing else. A crash loses nothing, since the runner has the call until then.
+    pub(crate) async fn audit_in_background(&self, ending: Vec<Change>, stored: oneshot::Sender<()>) {
+        let (bridge, under_way) = (self.clone(), self.records.endings.clone().read_owned().await);
+        self.tasks.spawn(async move {
+            match bridge.store.commit(Commit::outside_log(ending)).await {
+                Ok(_) => _ = stored.send(()),
+                Err(StoreError::Gone) => {}
+                Err(error) => tracing::error!(%error, "cannot note how a call ended until the next start"),
+            }
+            drop(under_way);
+        });
+    }
+
     /// Oldest first.
     pub async fn audit(&self, agent: &AgentId, page: &Page<Serial>) -> Result<Vec<AuditEntry>, Error> {
         self.agent(agent).await?;
         self.records.flush_verdicts().await?;
+        drop(self.records.endings.write().await);
         Ok(self.store.audit(agent, page).await?)
     }
 }

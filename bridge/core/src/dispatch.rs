@@ -9,12 +9,13 @@ use gangway_protocol::tools::Interruption;
 use gangway_protocol::{HOME, text};
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
+use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use crate::Bridge;
 use crate::agent::Agent;
 use crate::audit::AuditedCall;
-use crate::event::{Entry, EventKind, Memo, now};
+use crate::event::{Entry, EventKind, Memo};
 use crate::feed::Feed;
 use crate::message::{Arguments, Call, Image, ToolResult};
 use crate::sandbox::Delivery;
@@ -202,12 +203,14 @@ impl<'a> Dispatch<'a> {
         let is_path =
             |path: &String| path.starts_with('/') && path.len() <= MAX_PATH_BYTES && !path.contains('\0');
         let moved = working_directory.filter(|path| self.feed.is_some() && is_path(path));
-        let result = self
-            .finish(call, result, Vec::new(), moved.map(Change::SetWorkingDirectory).into_iter().collect())
-            .await?;
-        // If the link is gone, the runner lets go of the result in time.
-        let _ = stored.map(|stored| stored.send(()));
-        Ok(result)
+        self.finish(
+            call,
+            result,
+            Vec::new(),
+            moved.map(Change::SetWorkingDirectory).into_iter().collect(),
+            stored,
+        )
+        .await
     }
 
     async fn request(&self, call: &Call, checked: Option<Checked>) -> Result<frames::Call, StoreError> {
@@ -235,7 +238,7 @@ impl<'a> Dispatch<'a> {
     /// Records a call that is not sent, together with its result.
     async fn refuse(&self, call: &Call, result: ToolResult) -> Result<ToolResult, StoreError> {
         let (entry, changes) = self.started(call, None);
-        self.finish(call, result, vec![entry], changes).await
+        self.finish(call, result, vec![entry], changes, None).await
     }
 
     fn interrupted(&self, call: &Call, how: Interruption, content: String) -> ToolResult {
@@ -266,13 +269,14 @@ impl<'a> Dispatch<'a> {
         (entry, vec![Change::StartCall(record)])
     }
 
-    /// Redacts, caps and stores a result, after these entries and changes.
+    /// Redacts, caps and stores a result, after these entries and changes. The runner hears of it by `stored`.
     async fn finish(
         &self,
         call: &Call,
         mut result: ToolResult,
         mut entries: Vec<Entry>,
         mut changes: Vec<Change>,
+        stored: Option<oneshot::Sender<()>>,
     ) -> Result<ToolResult, StoreError> {
         result.content = self.redactor.text(result.content);
         result.details.values_mut().for_each(|detail| self.redactor.json(detail));
@@ -286,10 +290,21 @@ impl<'a> Dispatch<'a> {
         let kept = self.keeps_results.then(|| result.clone());
         let finish = Change::FinishCall { id: call.id.clone(), is_error: result.is_error, kept };
         changes.push(finish.clone());
-        match self.commit(entries, changes).await {
-            // The conversation was deleted while the call ran, but the audit log outlasts it.
-            Err(StoreError::Gone) if self.turn.is_none() => self.commit_outside_log(vec![finish]).await?,
-            committed => committed?,
+        match stored {
+            Some(stored) if self.feed.is_none() && !self.keeps_results => {
+                self.bridge.audit_in_background(changes, stored).await
+            }
+            _ => {
+                match self.commit(entries, changes).await {
+                    // The conversation was deleted while the call ran, but the audit log outlasts it.
+                    Err(StoreError::Gone) if self.turn.is_none() => {
+                        self.commit_outside_log(vec![finish]).await?
+                    }
+                    committed => committed?,
+                }
+                // If the link is gone, the runner lets go of the result in time.
+                let _ = stored.map(|stored| stored.send(()));
+            }
         }
         let tool = self
             .bridge
@@ -310,11 +325,7 @@ impl<'a> Dispatch<'a> {
     }
 
     async fn commit_outside_log(&self, changes: Vec<Change>) -> Result<(), StoreError> {
-        self.bridge
-            .store
-            .commit(Commit { conversation: None, at: now(), entries: Vec::new(), changes })
-            .await
-            .map(drop)
+        self.bridge.store.commit(Commit::outside_log(changes)).await.map(drop)
     }
 
     fn recorded_arguments(&self, call: &Call) -> Map<String, Value> {

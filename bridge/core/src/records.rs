@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use crate::agent::{Agent, AgentId, SandboxId};
 use crate::audit::PendingVerdicts;
-use crate::event::now;
 use crate::secrets::{Secrets, Vault};
 use crate::settings::Settings;
 use crate::store::{AgentRecord, Change, Commit, Store, StoreError};
@@ -16,6 +15,8 @@ pub struct Records {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) vault: Vault,
     pub(crate) verdicts: PendingVerdicts,
+    /// Shared by the endings of calls that are on their way to the audit log, so that a reader can wait for them.
+    pub(crate) endings: Arc<tokio::sync::RwLock<()>>,
 }
 
 /// What the operator has set for the whole install.
@@ -37,7 +38,8 @@ impl Records {
         vault: Vault,
         defaults: Defaults,
     ) -> Result<Arc<Self>, StoreError> {
-        let records = Self { defaults, store, vault, verdicts: PendingVerdicts::default() };
+        let records =
+            Self { defaults, store, vault, verdicts: PendingVerdicts::default(), endings: Arc::default() };
         records.store.any_agent_with_secrets().await?.map(|record| records.agent_from(record)).transpose()?;
         Ok(Arc::new(records))
     }
@@ -56,10 +58,7 @@ impl Records {
     pub async fn charge_running_time(&self, times: Vec<(AgentId, Duration)>) -> Result<(), StoreError> {
         let changes =
             times.into_iter().map(|(agent, time)| Change::Charge(Charge::for_sandbox(agent, time))).collect();
-        self.store
-            .commit(Commit { conversation: None, at: now(), entries: Vec::new(), changes })
-            .await
-            .map(drop)
+        self.store.commit(Commit::outside_log(changes)).await.map(drop)
     }
 
     pub(crate) fn agent_from(&self, record: AgentRecord) -> Result<Agent, StoreError> {

@@ -174,6 +174,12 @@ pub struct Commit {
     pub changes: Vec<Change>,
 }
 
+impl Commit {
+    pub fn outside_log(changes: Vec<Change>) -> Self {
+        Self { conversation: None, at: crate::event::now(), entries: Vec::new(), changes }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Change {
     /// Makes the conversation if it does not exist. Without this, a commit to one that does not exist fails.

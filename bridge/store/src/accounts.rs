@@ -7,6 +7,7 @@ use gangway_core::idempotency::IdempotencyRecord;
 use gangway_core::keys::{Key, KeyHash, KeyId};
 use gangway_core::store::{Accounts, AgentRecord, Expiry, Page, Serial, StoreError};
 use gangway_core::usage::{Charge, LedgerEntry, Payer, TokensOfDay};
+use gangway_protocol::frames::Epoch;
 use gangway_protocol::id::BootId;
 use jiff::Timestamp;
 use sqlx::query;
@@ -94,7 +95,8 @@ impl Accounts for SqlStore {
     }
 
     async fn add_to_audit(&self, at: Timestamp, entries: Vec<(AgentId, AuditKind)>) -> Result<()> {
-        let insert = |(agent, kind): &(_, _)| audit_entry(agent, at.as_millisecond(), kind, None, false);
+        let insert =
+            |(agent, kind): &(_, _)| audit_entry(self.epoch, agent, at.as_millisecond(), kind, None, false);
         self.write(entries.iter().map(insert).collect::<Result<Vec<_>, _>>()?).await.map(drop)
     }
 
@@ -164,8 +166,9 @@ impl Accounts for SqlStore {
     }
 }
 
-/// Touches no row if the agent is gone.
+/// Touches no row if the agent is gone, or the store has another owner.
 pub fn audit_entry(
+    epoch: Epoch,
     agent: &AgentId,
     at: i64,
     kind: &AuditKind,
@@ -174,7 +177,7 @@ pub fn audit_entry(
 ) -> Result<Query<'static>, Failure> {
     let sql = "INSERT INTO audit (id, agent, at, body, call, boot, kept_result) \
                SELECT (SELECT CASE WHEN MAX(id) >= $1 THEN MAX(id) + 1 ELSE $1 END FROM audit), id, $3, $4, $5, $6, $7 \
-               FROM agents WHERE id = $2";
+               FROM agents WHERE id = $2 AND (SELECT epoch FROM install) = $8";
     let running_call = match kind {
         AuditKind::Call { call, is_error: None } => Some(call.call.as_str()),
         AuditKind::Call { .. } | AuditKind::Egress { .. } => None,
@@ -186,7 +189,8 @@ pub fn audit_entry(
         .bind(serde_json::to_string(kind)?)
         .bind(running_call)
         .bind(boot.map(BootId::as_str))
-        .bind(keeps_result.then_some("null")))
+        .bind(keeps_result.then_some("null"))
+        .bind(epoch.0))
 }
 
 /// Adds a line to the ledger, and its tokens to the day's sums.

@@ -3,9 +3,10 @@
 use gangway_core::audit::AuditKind;
 use gangway_core::conversation::ConversationKey;
 use gangway_core::event::{Entry, Seq};
-use gangway_core::store::{Change, Commit, StoreError};
+use gangway_core::store::{CallRecord, Change, Commit, StoreError};
 use gangway_core::turn::{TurnId, TurnStatus};
 use gangway_protocol::HOME;
+use gangway_protocol::frames::Epoch;
 use serde_json::to_string as json;
 use sqlx::{AnyConnection, Row, query};
 
@@ -18,6 +19,13 @@ impl SqlStore {
     pub(crate) async fn apply(&self, commit: Commit) -> Result<Seq> {
         let Commit { conversation, at, entries, changes } = commit;
         let at = at.as_millisecond();
+        // A direct call waits for this, and one statement is much quicker than a transaction. If it touches no
+        // row, the transaction finds out why.
+        if let (None, [Change::StartCall(record)]) = (&conversation, changes.as_slice())
+            && start_call(self.epoch, record, at)?.execute(&self.writer).await?.rows_affected() > 0
+        {
+            return Ok(0);
+        }
         let mut transaction = self.begin().await?;
         let mut newest = 0;
         if let Some(key) = &conversation {
@@ -27,7 +35,7 @@ impl SqlStore {
             newest = append(&mut transaction, key, at, &entries).await?;
         }
         for change in &changes {
-            for statement in statements(change, conversation.as_ref(), at, newest)? {
+            for statement in statements(self.epoch, change, conversation.as_ref(), at, newest)? {
                 if statement.execute(&mut *transaction).await?.rows_affected() == 0 {
                     return Err(Failure(StoreError::Gone));
                 }
@@ -42,6 +50,12 @@ fn open_conversation(key: &ConversationKey, at: i64) -> Query<'static> {
     let sql = "INSERT INTO conversations (agent, id, last_seq, working_directory, created_at, updated_at) \
                VALUES ($1, $2, 0, $3, $4, $4) ON CONFLICT (agent, id) DO NOTHING";
     about(key, sql).bind(HOME).bind(at)
+}
+
+fn start_call(epoch: Epoch, record: &CallRecord, at: i64) -> Result<Query<'static>> {
+    let kind = AuditKind::Call { call: record.call.clone(), is_error: None };
+    let boot = record.boot.as_ref().filter(|_| record.call.turn.is_none());
+    accounts::audit_entry(epoch, &record.agent, at, &kind, boot, record.keeps_result)
 }
 
 /// Returns the `seq` of the last entry.
@@ -70,6 +84,7 @@ async fn append(
 
 /// The statements that make a change. Each must touch a row, or else what it speaks of is gone.
 fn statements(
+    epoch: Epoch,
     change: &Change,
     key: Option<&ConversationKey>,
     at: i64,
@@ -99,11 +114,7 @@ fn statements(
         Change::CancelTurn(id) => {
             query("UPDATE turns SET cancelled_at = $2 WHERE id = $1").bind(id.as_str()).bind(at)
         }
-        Change::StartCall(record) => {
-            let kind = AuditKind::Call { call: record.call.clone(), is_error: None };
-            let boot = record.boot.as_ref().filter(|_| record.call.turn.is_none());
-            accounts::audit_entry(&record.agent, at, &kind, boot, record.keeps_result)?
-        }
+        Change::StartCall(record) => start_call(epoch, record, at)?,
         Change::FinishCall { id, is_error, kept } => {
             query("UPDATE audit SET is_error = $2, boot = NULL, kept_result = $3 WHERE call = $1 AND is_error IS NULL")
                 .bind(id.as_str())

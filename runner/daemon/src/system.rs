@@ -2,7 +2,6 @@
 
 #![allow(unsafe_code)]
 
-use std::collections::HashSet;
 use std::io;
 
 use rustix::process::{Pid, Signal, WaitOptions};
@@ -84,11 +83,14 @@ pub struct Session(pub u32);
 impl Session {
     /// Returns whether any process was there to get it.
     pub fn signal(self, signal: Signal) -> bool {
-        let groups: HashSet<_> = std::fs::read_dir("/proc")
+        let mut groups: Vec<_> = std::fs::read_dir("/proc")
             .into_iter()
             .flatten()
             .filter_map(|entry| self.group_of(&std::fs::read(entry.ok()?.path().join("stat")).ok()?))
             .collect();
+        // The leader's first, or its script would go on to the next command as the others end.
+        groups.sort_by_key(|group| (group.as_raw_pid().cast_unsigned() != self.0, group.as_raw_pid()));
+        groups.dedup();
         // Whole groups, since a process may fork between being found and being signalled.
         groups.into_iter().filter(|group| rustix::process::kill_process_group(*group, signal).is_ok()).count()
             > 0

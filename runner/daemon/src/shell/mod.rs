@@ -5,7 +5,7 @@ pub mod clean;
 pub mod destructive;
 pub mod interactive;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::AsRawFd;
@@ -57,28 +57,35 @@ const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 const MAX_PATH_BYTES: u64 = 4_096;
 
+/// One for the next call, and one for a call that follows it at once.
+const SPARES: usize = 2;
+
+/// Starting a shell would compete with sending the result of the last.
+const REFILL_DELAY: Duration = Duration::from_millis(1);
+
 #[derive(Default)]
 pub struct Shells {
-    spare: Mutex<Option<Shell>>,
+    spares: Mutex<VecDeque<Shell>>,
+    refilling: tokio::sync::Mutex<()>,
 }
 
 impl Shells {
-    /// The spare shell, or else a new one.
+    /// A spare shell, or else a new one.
     pub fn take(&self) -> io::Result<Shell> {
-        let spare = self.spare.lock().take();
-        // The agent may have killed it.
-        spare
-            .and_then(|mut spare| matches!(spare.child.try_wait(), Ok(None)).then_some(spare))
-            .map_or_else(Shell::start, Ok)
+        // The agent may have killed them.
+        let alive = |mut spare: Shell| matches!(spare.child.try_wait(), Ok(None)).then_some(spare);
+        std::iter::from_fn(|| self.spares.lock().pop_front()).find_map(alive).map_or_else(Shell::start, Ok)
     }
 
     pub fn prepare_spare(self: &Arc<Self>) {
         let shells = self.clone();
         tokio::spawn(async move {
-            let mut spare = shells.spare.lock();
-            // Not a stand-in for bash, which the agent may be about to install.
-            if spare.is_none() {
-                *spare = Shell::start_program("bash").ok();
+            sleep(REFILL_DELAY).await;
+            let _one_at_a_time = shells.refilling.lock().await;
+            while shells.spares.lock().len() < SPARES {
+                // Not a stand-in for bash, which the agent may be about to install.
+                let Ok(spare) = Shell::start_program("bash") else { break };
+                shells.spares.lock().push_back(spare);
             }
         });
     }
