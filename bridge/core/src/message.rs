@@ -11,7 +11,8 @@ use crate::model::ModelName;
 ///
 /// A history starts with `User` and does not end with `Assistant`. An `Assistant` with calls is followed at once
 /// by a `Results` that answers each of them, in order. `User` may follow anything, another `User` included.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Message {
     User(UserMessage),
     Assistant(AssistantMessage),
@@ -123,7 +124,7 @@ impl Arguments {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CallResult {
     pub call: CallId,
     /// Never empty.

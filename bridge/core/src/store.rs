@@ -53,6 +53,9 @@ pub trait Store: Accounts + Send + Sync {
     /// The events of turns, with their memos.
     async fn entries(&self, key: &ConversationKey, page: &Page<Seq>) -> Result<Vec<(Seq, Entry)>>;
 
+    /// The newest checkpoint, with the last event that it covers.
+    async fn checkpoint(&self, key: &ConversationKey) -> Result<Option<(Seq, Checkpoint)>>;
+
     async fn turn(&self, key: &ConversationKey, id: &TurnId) -> Result<Option<Turn>>;
 
     /// The event that queued a turn.
@@ -142,6 +145,10 @@ pub struct AgentRecord {
     pub overrides: Overrides,
 }
 
+/// A model's history, written down so that the events before it need not be read again.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Checkpoint(pub String);
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct TurnOrder {
     pub input: TurnInput,
@@ -190,6 +197,8 @@ pub enum Change {
     },
     Charge(Charge),
     SetWorkingDirectory(String),
+    /// Replaces the conversation's checkpoint with one that covers all events so far, this commit's included.
+    SetCheckpoint(Checkpoint),
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -39,6 +39,18 @@ CREATE TABLE events (
     PRIMARY KEY (agent, conversation, seq),
     FOREIGN KEY (agent, conversation) REFERENCES conversations (agent, id) ON DELETE CASCADE
 );
+-- So that loading a history does not step over direct calls.
+CREATE INDEX events_of_turns ON events (agent, conversation, seq) WHERE turn IS NOT NULL;
+
+-- The model's history as it stood after one event. Only the newest is kept.
+CREATE TABLE checkpoints (
+    agent TEXT NOT NULL,
+    conversation TEXT NOT NULL,
+    seq BIGINT NOT NULL,
+    body TEXT NOT NULL,
+    PRIMARY KEY (agent, conversation),
+    FOREIGN KEY (agent, conversation) REFERENCES conversations (agent, id) ON DELETE CASCADE
+);
 
 CREATE TABLE turns (
     id TEXT NOT NULL PRIMARY KEY,

@@ -111,6 +111,13 @@ fn statements(
                 .bind(kept.as_ref().map(json).transpose()?)
         }
         Change::Charge(charge) => return accounts::charge(charge, at),
+        Change::SetCheckpoint(checkpoint) => about(
+            key()?,
+            "INSERT INTO checkpoints (agent, conversation, seq, body) VALUES ($1, $2, $3, $4) \
+             ON CONFLICT (agent, conversation) DO UPDATE SET seq = excluded.seq, body = excluded.body",
+        )
+        .bind(newest)
+        .bind(&checkpoint.0),
         Change::SetWorkingDirectory(path) => {
             about(key()?, "UPDATE conversations SET working_directory = $3 WHERE agent = $1 AND id = $2")
                 .bind(path)

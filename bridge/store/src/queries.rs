@@ -6,7 +6,9 @@ use gangway_core::conversation::{Conversation, ConversationId, ConversationKey};
 use gangway_core::event::{Entry, Event, Seq};
 use gangway_core::message::CallId;
 use gangway_core::settings::Overrides;
-use gangway_core::store::{AgentRecord, CallRecord, Commit, KeptCall, Page, Store, StoreError, TurnOrder};
+use gangway_core::store::{
+    AgentRecord, CallRecord, Checkpoint, Commit, KeptCall, Page, Store, StoreError, TurnOrder,
+};
 use gangway_core::turn::{Turn, TurnId};
 use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::{Any, query};
@@ -16,6 +18,9 @@ use crate::{Failure, SqlStore, rows};
 type Result<T> = std::result::Result<T, StoreError>;
 
 pub type Query<'a> = sqlx::query::Query<'a, Any, AnyArguments>;
+
+pub const ENTRIES: &str = "SELECT seq, turn, body, memo FROM events WHERE agent = $1 AND conversation = $2 \
+    AND seq > $3 AND turn IS NOT NULL ORDER BY seq LIMIT $4";
 
 /// A statement whose first two parameters name a conversation.
 pub fn about(key: &ConversationKey, sql: &'static str) -> Query<'static> {
@@ -108,9 +113,12 @@ impl Store for SqlStore {
     }
 
     async fn entries(&self, key: &ConversationKey, page: &Page<Seq>) -> Result<Vec<(Seq, Entry)>> {
-        let sql = "SELECT seq, turn, body, memo FROM events WHERE agent = $1 AND conversation = $2 AND seq > $3 \
-                   AND turn IS NOT NULL ORDER BY seq LIMIT $4";
-        self.all(paged(about(key, sql), page), rows::entry).await
+        self.all(paged(about(key, ENTRIES), page), rows::entry).await
+    }
+
+    async fn checkpoint(&self, key: &ConversationKey) -> Result<Option<(Seq, Checkpoint)>> {
+        let sql = "SELECT seq, body FROM checkpoints WHERE agent = $1 AND conversation = $2";
+        self.one(about(key, sql), rows::checkpoint).await
     }
 
     async fn turn(&self, key: &ConversationKey, id: &TurnId) -> Result<Option<Turn>> {

@@ -5,7 +5,7 @@ use gangway_core::conversation::{Conversation, ConversationKey};
 use gangway_core::event::{Entry, Event, Seq};
 use gangway_core::idempotency::IdempotencyRecord;
 use gangway_core::keys::Key;
-use gangway_core::store::{AgentRecord, CallRecord, KeptCall, StoreError, TurnOrder};
+use gangway_core::store::{AgentRecord, CallRecord, Checkpoint, KeptCall, StoreError, TurnOrder};
 use gangway_core::turn::Turn;
 use gangway_core::usage::LedgerEntry;
 use jiff::Timestamp;
@@ -56,6 +56,10 @@ pub fn entry(row: &AnyRow) -> Result<(Seq, Entry)> {
         count(row, "seq")?,
         Entry { turn: id(row, "turn")?, kind: json(row, "body")?, memo: json(row, "memo")? },
     ))
+}
+
+pub fn checkpoint(row: &AnyRow) -> Result<(Seq, Checkpoint)> {
+    Ok((count(row, "seq")?, Checkpoint(row.try_get("body")?)))
 }
 
 pub fn turn(row: &AnyRow) -> Result<Turn> {

@@ -3,9 +3,10 @@ use gangway_core::conversation::ConversationKey;
 use gangway_core::event::{Entry, EventKind, Memo};
 use gangway_core::message::UserMessage;
 use gangway_core::model::ToolChoice;
-use gangway_core::store::{AgentRecord, Change, Commit, Page, Store, StoreError};
+use gangway_core::store::{AgentRecord, Change, Checkpoint, Commit, Page, Store, StoreError};
 use gangway_core::turn::{Turn, TurnId, TurnInput, TurnStatus};
 use jiff::Timestamp;
+use sqlx::Row;
 use tempfile::TempDir;
 
 use crate::{OpenError, SqlStore};
@@ -100,6 +101,27 @@ async fn an_agent_is_added_once_and_deleted_with_all_that_it_owns() {
     assert_eq!(store.events(&key(), &EVERYTHING).await.unwrap(), []);
     assert_eq!(store.conversations_with_unfinished_turns().await.unwrap(), []);
     assert!(matches!(store.commit(notice("late", Vec::new())).await, Err(StoreError::Gone)));
+}
+
+#[tokio::test]
+async fn only_the_newest_checkpoint_is_kept_and_it_goes_with_its_conversation() {
+    let (store, _folder) = store_with_an_agent().await;
+    for (seq, text) in [(1, "first"), (2, "second")] {
+        let checkpoint = Checkpoint(text.to_owned());
+        store.commit(notice(text, vec![Change::SetCheckpoint(checkpoint.clone())])).await.unwrap();
+        assert_eq!(store.checkpoint(&key()).await.unwrap(), Some((seq, checkpoint)));
+    }
+    store.delete_conversation(&key()).await.unwrap();
+    assert_eq!(store.checkpoint(&key()).await.unwrap(), None);
+}
+
+#[tokio::test]
+async fn the_events_of_turns_are_found_without_stepping_over_direct_calls() {
+    let (store, _folder) = store_with_an_agent().await;
+    let explain = sqlx::AssertSqlSafe(format!("EXPLAIN QUERY PLAN {}", crate::queries::ENTRIES));
+    let query = sqlx::query(explain).bind("a").bind("c").bind(0_i64).bind(1_i64);
+    let plan: String = query.fetch_one(&store.readers).await.unwrap().get("detail");
+    assert!(plan.contains("events_of_turns (agent=? AND conversation=? AND seq>?)"), "{plan}");
 }
 
 #[tokio::test]
