@@ -74,7 +74,7 @@ impl From<&FileInfo> for SavedFile {
     }
 }
 
-/// An event as the log holds it. A model's history is rebuilt from these alone.
+/// An event as the log holds it. A model's history is rebuilt from these and its newest checkpoint.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
     pub turn: Option<TurnId>,
@@ -106,6 +106,17 @@ pub enum Memo {
     },
     ForgetImages,
     ForgetReasoning,
+    Overflow(Overflow),
+    /// The turn ends because its request cannot be made to fit.
+    TooLarge,
+}
+
+/// A request that the provider refused as too large.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Overflow {
+    pub guessed_tokens: usize,
+    /// What the window was taken to be. Once that is set anew, the refusal no longer counts.
+    pub window: Option<u32>,
 }
 
 /// The time, to the millisecond that the store keeps.

@@ -8,11 +8,19 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::message::{AssistantMessage, Message};
+use crate::secrets::Secrets;
+use crate::usage::Payer;
 
 #[async_trait]
 pub trait Models: Send + Sync {
     /// Checks that a model's provider is set up. Without a name, picks the first such provider's default model.
-    fn resolve(&self, name: Option<&ModelName>) -> Result<ModelName, ModelError>;
+    fn resolve(&self, name: Option<&ModelName>, keys: Keys<'_>) -> Result<ModelName, ModelError>;
+
+    /// Whose key a request to this model would use.
+    fn payer(&self, model: &ModelName, keys: Keys<'_>) -> Payer;
+
+    /// The size of a model's window, where it is known or configured.
+    fn context_tokens(&self, model: &ModelName) -> Option<u32>;
 
     /// Whether a secret of this name is a provider's key.
     fn is_key_name(&self, name: &str) -> bool;
@@ -21,8 +29,28 @@ pub trait Models: Send + Sync {
     async fn reply(
         &self,
         request: ModelRequest<'_>,
+        keys: Keys<'_>,
         on_delta: &(dyn Fn(Delta) + Send + Sync),
     ) -> Result<Reply, ModelError>;
+}
+
+/// Which provider keys may be used.
+#[derive(Clone, Copy, Debug)]
+pub enum Keys<'a> {
+    Operator,
+    /// An agent's own, and the operator's where it has none.
+    OwnFirst(&'a Secrets),
+    OwnOnly(&'a Secrets),
+}
+
+impl<'a> Keys<'a> {
+    /// The agent's secret of this name.
+    pub fn own(self, name: &str) -> Option<&'a str> {
+        match self {
+            Self::Operator => None,
+            Self::OwnFirst(secrets) | Self::OwnOnly(secrets) => secrets.value(name),
+        }
+    }
 }
 
 /// A provider and one of its models, as `provider/name`.

@@ -1,7 +1,7 @@
-//! Which model a turn gets.
+//! Which model a turn gets, and on whose key.
 
 use crate::agent::Agent;
-use crate::model::ModelName;
+use crate::model::{Keys, ModelName};
 use crate::{Bridge, Error};
 
 impl Bridge {
@@ -9,11 +9,15 @@ impl Bridge {
         if let Some(model) = &wanted {
             agent.check_model(model)?;
         }
-        Ok(self.models.resolve(wanted.as_ref().or(agent.settings.model.as_ref()))?)
+        Ok(self.models.resolve(wanted.as_ref().or(agent.settings.model.as_ref()), agent.provider_keys())?)
     }
 }
 
 impl Agent {
+    pub(crate) fn provider_keys(&self) -> Keys<'_> {
+        if self.settings.own_key_only { Keys::OwnOnly(&self.secrets) } else { Keys::OwnFirst(&self.secrets) }
+    }
+
     /// Whether the agent's user may choose this model.
     pub fn check_model(&self, model: &ModelName) -> Result<(), Error> {
         let is_allowed =

@@ -41,6 +41,7 @@ const SIGNS: &[(Kind, &[&str])] = &[
             "context_length_exceeded",
             "exceed_context_size_error",
             "prompt is too long",
+            "exceed context limit",
             "input token count",
             "maximum prompt length",
             "maximum context length",

@@ -34,10 +34,11 @@ const MAX_PAUSES: usize = 8;
 const CHECK_DEADLINE: Duration = Duration::from_secs(15);
 const MAX_CAUSE_BYTES: usize = 600;
 
+#[derive(Clone)]
 pub struct Provider {
     pub name: String,
     pub vendor: Vendor,
-    endpoint: Endpoint,
+    pub endpoint: Endpoint,
     first_byte: Duration,
     idle: Duration,
     total: Duration,
@@ -90,8 +91,8 @@ impl Provider {
     }
 
     pub async fn check(&self) -> Result<Option<String>, ModelError> {
-        let sending =
-            timeout(CHECK_DEADLINE, self.send(self.endpoint.request(Method::GET, self.vendor.check_path)));
+        let request = self.endpoint.request(Method::GET, self.vendor.check_path);
+        let sending = timeout(CHECK_DEADLINE, async { self.send(request?).await });
         let silent = |_| Err(Failure::broken(format!("no answer within {} s", CHECK_DEADLINE.as_secs())));
         match sending.await.unwrap_or_else(silent) {
             Ok(_) => Ok(None),
@@ -134,7 +135,7 @@ impl Provider {
 
     async fn ask(&self, replay: &Replay<'_>, on_delta: OnDelta<'_>) -> Result<Parsed, Failure> {
         let protocol = self.vendor.protocol;
-        let mut request = self.endpoint.request(Method::POST, protocol.path()).json(&protocol.write(replay));
+        let mut request = self.endpoint.request(Method::POST, protocol.path())?.json(&protocol.write(replay));
         if let Caching::RoutedByHeader(name) = self.vendor.caching {
             request = request.header(name, &replay.cache_key);
         }

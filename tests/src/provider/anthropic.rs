@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::reading::{Reading, Verdict, items, only, parts, require, string};
 use super::step::{End, Reply, fragments, named_event};
 use super::vendor::Vendor;
-use super::{CACHED_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS};
+use super::{CACHED_TOKENS, OUTPUT_TOKENS};
 
 pub fn read(reading: &mut Reading, body: &Value) -> Verdict {
     only(
@@ -137,7 +137,9 @@ pub fn write(reading: &Reading, reply: &Reply) -> Vec<String> {
         "id": format!("msg_{}", reading.serial), "type": "message", "role": "assistant",
         "model": reading.seen.model,
         "content": [], "stop_reason": null, "stop_sequence": null,
-        "usage": {"input_tokens": INPUT_TOKENS, "cache_read_input_tokens": CACHED_TOKENS, "output_tokens": 1},
+        "usage": {
+            "input_tokens": reading.input_tokens, "cache_read_input_tokens": CACHED_TOKENS, "output_tokens": 1,
+        },
     });
     let mut events = vec![json!({"type": "message_start", "message": message}), json!({"type": "ping"})];
     for (index, (block, deltas)) in blocks.into_iter().enumerate() {

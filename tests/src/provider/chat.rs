@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::reading::{Reading, Verdict, arguments, has, items, only, parts, require, string};
 use super::step::{End, Reply, fragments};
 use super::vendor::Vendor;
-use super::{CACHED_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS};
+use super::{CACHED_TOKENS, OUTPUT_TOKENS};
 
 const SKIP_SIGNATURE: &str = "skip_thought_signature_validator";
 const REASONING_TOKENS: u64 = 4;
@@ -144,10 +144,10 @@ pub fn write(reading: &Reading, reply: &Reply) -> Vec<String> {
     events.push(choice(&last, Some(reason)));
     if reading.seen.body["stream_options"]["include_usage"] == true {
         let usage = json!({
-            "prompt_tokens": INPUT_TOKENS + CACHED_TOKENS,
+            "prompt_tokens": reading.input_tokens + CACHED_TOKENS,
             "prompt_tokens_details": {"cached_tokens": CACHED_TOKENS},
             "completion_tokens": OUTPUT_TOKENS - REASONING_TOKENS,
-            "total_tokens": INPUT_TOKENS + CACHED_TOKENS + OUTPUT_TOKENS,
+            "total_tokens": reading.input_tokens + CACHED_TOKENS + OUTPUT_TOKENS,
         });
         events.push(chunk(json!([]), usage));
     }

@@ -34,6 +34,9 @@ use crate::site::Site;
 /// Part of every key, so that a test can look for a leak.
 pub const KEY: &str = "5ecret-of-the-scripted-provider";
 
+/// A second key, which every vendor takes.
+pub const CUSTOMER_KEY: &str = "the-key-of-a-customer";
+
 /// One of each vendor. A bridge's default is the first.
 pub const MODELS: [&str; 4] =
     ["anthropic/claude-sonnet-5-6", "openai/gpt-6.2-sol", "gemini/gemini-3.8-flash", "xai/grok-4.7"];
@@ -42,6 +45,9 @@ pub const MODELS: [&str; 4] =
 pub const INPUT_TOKENS: u64 = 100;
 pub const CACHED_TOKENS: u64 = 40;
 pub const OUTPUT_TOKENS: u64 = 10;
+
+/// Under a window. It is fewer than the bridge guesses, so that only reported usage keeps the bridge within it.
+const BYTES_PER_TOKEN: u64 = 3;
 
 const MAX_REQUEST_BYTES: usize = 32_000_000;
 
@@ -58,6 +64,8 @@ struct Stage {
     improvise: Option<Box<Improviser>>,
     seen: Vec<Seen>,
     refusals: Vec<String>,
+    window: Option<u64>,
+    overflows: usize,
     /// The requests that were answered with calls, whose reasoning must come back with the results.
     answered_with_calls: HashSet<u64>,
 }
@@ -95,6 +103,16 @@ impl Provider {
     /// Answers whatever the script does not.
     pub fn answer_with(&self, answer: impl FnMut(&Seen) -> Step + Send + 'static) {
         self.stage.lock().improvise = Some(Box::new(answer));
+    }
+
+    /// From now on, bills each request by its size, and refuses one that is over this many tokens.
+    pub fn limit_window(&self, tokens: u64) {
+        self.stage.lock().window = Some(tokens);
+    }
+
+    /// How many requests were over the window since this was last asked.
+    pub fn take_overflows(&self) -> usize {
+        std::mem::take(&mut self.stage.lock().overflows)
     }
 
     /// The valid requests so far.
@@ -170,8 +188,15 @@ impl Stage {
         body: &[u8],
     ) -> Verdict<(Reading, Step)> {
         let reading = self.read(vendor, wire, headers, body);
-        let reading =
+        let mut reading =
             reading.inspect_err(|reason| self.refusals.push(format!("{}: {reason}", vendor.name())))?;
+        if let Some(window) = self.window {
+            let tokens = body.len() as u64 / BYTES_PER_TOKEN;
+            self.overflows += usize::from(tokens > window);
+            require(tokens <= window, vendor.overflow(tokens, window))?;
+            reading.input_tokens = tokens.saturating_sub(CACHED_TOKENS);
+        }
+        vendor.given_key(headers).clone_into(&mut reading.seen.key);
         self.seen.push(reading.seen.clone());
         let step = self.script.pop_front().or_else(|| Some(self.improvise.as_mut()?(&reading.seen)));
         let step = step.ok_or("the script has no step left for this request")?;

@@ -8,6 +8,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
+use super::INPUT_TOKENS;
 use super::vendor::Vendor;
 
 /// A valid request, the same whichever vendor it was for.
@@ -28,6 +29,8 @@ pub struct Seen {
     /// How many replies came back with their reasoning.
     pub reasoning_replayed: usize,
     pub body: Value,
+    /// The key that it came with.
+    pub key: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -49,6 +52,8 @@ pub struct Reading {
     pub seen: Seen,
     /// Tells this request's ids from those of others.
     pub serial: usize,
+    /// The fresh input that it is billed.
+    pub input_tokens: u64,
     /// The prefix before the calls that the request ends by answering, if they came without their reasoning.
     pub unsigned_round: Option<u64>,
     /// All that has been read so far.
@@ -72,6 +77,7 @@ impl Reading {
             vendor,
             seen,
             serial,
+            input_tokens: INPUT_TOKENS,
             unsigned_round: None,
             prefix,
             call_ids,

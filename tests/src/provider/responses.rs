@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::reading::{Reading, Verdict, arguments, has, items, only, parts, require, string};
 use super::step::{End, Reply, fragments, named_event};
-use super::{CACHED_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS};
+use super::{CACHED_TOKENS, OUTPUT_TOKENS};
 
 pub fn read(reading: &mut Reading, body: &Value) -> Verdict {
     only(
@@ -123,10 +123,10 @@ pub fn write(reading: &Reading, reply: &Reply) -> Vec<String> {
         response["incomplete_details"] = json!(reason.map(|reason| json!({"reason": reason})));
         response["output"] = json!(output);
         response["usage"] = json!({
-            "input_tokens": INPUT_TOKENS + CACHED_TOKENS,
+            "input_tokens": reading.input_tokens + CACHED_TOKENS,
             "input_tokens_details": {"cached_tokens": CACHED_TOKENS},
             "output_tokens": OUTPUT_TOKENS, "output_tokens_details": {"reasoning_tokens": 4},
-            "total_tokens": INPUT_TOKENS + CACHED_TOKENS + OUTPUT_TOKENS,
+            "total_tokens": reading.input_tokens + CACHED_TOKENS + OUTPUT_TOKENS,
         });
         events.push(json!({"type": format!("response.{status}"), "response": response}));
     }

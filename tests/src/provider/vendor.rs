@@ -5,7 +5,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
-use super::KEY;
+use super::{CUSTOMER_KEY, KEY};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Vendor {
@@ -36,20 +36,35 @@ impl Vendor {
         format!("{}-{KEY}", self.name())
     }
 
-    /// The refusal quotes the wrong key, as careless servers do.
-    pub fn refuse_key(self, headers: &HeaderMap) -> Option<Response> {
+    pub fn given_key(self, headers: &HeaderMap) -> &str {
         let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-        let given = match self {
+        match self {
             Self::Anthropic if headers.contains_key("x-api-key") => header("x-api-key"),
             _ => header("authorization").strip_prefix("Bearer ").unwrap_or_default(),
-        };
+        }
+    }
+
+    /// The refusal quotes the wrong key, as careless servers do.
+    pub fn refuse_key(self, headers: &HeaderMap) -> Option<Response> {
+        let given = self.given_key(headers);
         match self {
-            _ if given == self.key() => None,
+            _ if given == self.key() || given == CUSTOMER_KEY => None,
             Self::Local => None,
             Self::Anthropic => Some(self.error(401, &format!("invalid x-api-key {given}"))),
             Self::Openai => Some(self.error(401, &format!("Incorrect API key provided: {given}"))),
             Self::Gemini => Some(self.error(400, &format!("Please pass a valid API key, not {given}"))),
             Self::Xai => Some(self.error(400, &format!("Incorrect API key provided: {given}"))),
+        }
+    }
+
+    pub fn overflow(self, tokens: u64, window: u64) -> String {
+        match self {
+            Self::Anthropic => format!("prompt is too long: {tokens} tokens > {window} maximum"),
+            Self::Openai | Self::Local => format!("This model's maximum context length is {window} tokens"),
+            Self::Gemini => {
+                format!("The input token count ({tokens}) exceeds the maximum allowed ({window})")
+            }
+            Self::Xai => format!("This model's maximum prompt length is {window}"),
         }
     }
 

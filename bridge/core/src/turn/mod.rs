@@ -1,7 +1,10 @@
 //! Turns: all that follows from one message of the user.
 
+mod ask;
+pub(crate) mod meters;
 pub(crate) mod repeats;
 mod rounds;
+mod window;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

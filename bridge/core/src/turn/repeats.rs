@@ -2,6 +2,8 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use serde::{Deserialize, Serialize};
+
 use crate::message::{Call, CallResult};
 
 /// The longest cycle that is looked for, in rounds.
@@ -12,7 +14,7 @@ const CYCLES_TO_WARN: usize = 3;
 const CYCLES_TO_STOP: usize = 5;
 
 /// A fingerprint of each round of a turn. Results count too, so polling something that changes is no repeat.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Repeats(Vec<u64>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

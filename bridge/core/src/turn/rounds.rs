@@ -5,20 +5,21 @@
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::time::Instant;
 
 use tokio_util::sync::CancellationToken;
 
 use super::repeats::Repetition;
-use super::{CANCELLED, StopReason, Turn, TurnInput, TurnStatus};
+use super::{CANCELLED, StopReason, Turn, TurnInput, TurnStatus, meters};
 use crate::agent::Agent;
 use crate::dispatch::Dispatch;
 use crate::event::{Entry, EventKind, Memo};
 use crate::feed::Feed;
 use crate::history::History;
 use crate::message::Content;
-use crate::model::{Delta, Ending, ModelError, ModelErrorKind, ModelRequest, Reply, ToolChoice};
+use crate::model::{Ending, ModelError, ModelErrorKind, Reply, ToolChoice};
 use crate::store::{Change, StoreError};
-use crate::usage::{Charge, Payer};
+use crate::usage::Charge;
 use crate::{Bridge, Error, prompt};
 
 /// How many replies may run out of tokens in mid-call before the turn is ended.
@@ -37,24 +38,24 @@ pub async fn run(
     }
     let _awake = bridge.sandboxes.lease(&agent);
     let history = History::load(&*bridge.store, &feed.key).await?;
-    Rounds { bridge, feed, agent, turn, input: order.input, history, cancel, unstored_charge: None }
-        .run()
-        .await
+    let (input, start) = (order.input, Instant::now());
+    Rounds { bridge, feed, agent, turn, input, history, cancel, unstored_charge: None, start }.run().await
 }
 
-struct Rounds {
-    bridge: Bridge,
-    feed: Arc<Feed>,
-    agent: Agent,
-    turn: Turn,
-    input: TurnInput,
-    history: History,
-    cancel: CancellationToken,
-    unstored_charge: Option<Charge>,
+pub(super) struct Rounds {
+    pub bridge: Bridge,
+    pub feed: Arc<Feed>,
+    pub agent: Agent,
+    pub turn: Turn,
+    pub input: TurnInput,
+    pub history: History,
+    pub cancel: CancellationToken,
+    pub unstored_charge: Option<Charge>,
+    start: Instant,
 }
 
 /// Whether the turn has ended.
-type Flow = Result<ControlFlow<()>, Error>;
+pub(super) type Flow = Result<ControlFlow<()>, Error>;
 
 impl Rounds {
     async fn run(mut self) -> Result<(), Error> {
@@ -64,18 +65,36 @@ impl Rounds {
         loop {
             self.answer_calls().await?;
             self.steer().await?;
-            let flow = match self.bridge.spent_budget(&self.agent, Payer::Operator).await? {
-                Some(why) if !self.cancel.is_cancelled() => self.stop(StopReason::Budget, why).await?,
-                _ => match self.cancel.run_until_cancelled(self.ask()).await {
-                    Some(Ok(reply)) => self.take(reply).await?,
-                    Some(Err(error)) => self.recover(error).await?,
-                    None => self.stop(StopReason::Cancelled, CANCELLED.to_owned()).await?,
-                },
-            };
-            if flow.is_break() {
+            if self.history.needs_checkpoint() {
+                let checkpoint = self.history.checkpoint()?;
+                self.commit(Vec::new(), vec![checkpoint]).await?;
+            }
+            if self.step().await?.is_break() {
                 return Ok(());
             }
             self.agent = self.bridge.agent(&self.agent.id).await?;
+        }
+    }
+
+    /// Makes at most one request: for the next reply, or for a summary that makes room for it.
+    async fn step(&mut self) -> Flow {
+        if self.cancel.is_cancelled() {
+            return self.stop_as_cancelled().await;
+        }
+        if self.window().is_some_and(|window| !self.history.can_ever_fit(window)) {
+            return self.refuse_message().await;
+        }
+        if let Some(why) = self.bridge.spent_budget(&self.agent, self.payer()).await? {
+            return self.stop(StopReason::Budget, why).await;
+        }
+        let room = self.history.room(self.window());
+        if !self.history.fits(room) {
+            return self.make_room(room).await;
+        }
+        match self.ask_for_reply().await {
+            Some(Ok(reply)) => self.take(reply).await,
+            Some(Err(error)) => self.recover(error).await,
+            None => self.stop_as_cancelled().await,
         }
     }
 
@@ -122,35 +141,7 @@ impl Rounds {
         self.record(EventKind::Notice { text }, Memo::LastReply { instruction, reason }).await
     }
 
-    async fn ask(&self) -> Result<Reply, ModelError> {
-        let request = ModelRequest {
-            model: &self.input.model,
-            prompt: &self.history.prompt,
-            messages: self.history.messages(),
-            tool_choice: self.tool_choice(),
-            cache_key: &self.feed.key.to_string(),
-        };
-        let redactor = self.agent.secrets.redactor();
-        let held = parking_lot::Mutex::new([String::new(), String::new()]);
-        let show = |delta| {
-            let [held_text, held_reasoning] = &mut *held.lock();
-            let kind = match delta {
-                Delta::Text(text) => EventKind::TextDelta { text: redactor.piece(held_text, text) },
-                Delta::Reasoning(text) => {
-                    EventKind::ReasoningDelta { text: redactor.piece(held_reasoning, text) }
-                }
-                Delta::Reset => {
-                    held_text.clear();
-                    held_reasoning.clear();
-                    EventKind::TextReset
-                }
-            };
-            self.feed.show(Some(&self.turn.id), kind);
-        };
-        self.bridge.models.reply(request, &show).await
-    }
-
-    fn tool_choice(&self) -> &ToolChoice {
+    pub(super) fn tool_choice(&self) -> &ToolChoice {
         match (self.history.turn.last_reply, self.history.turn.replies) {
             (Some(_), _) => &ToolChoice::None,
             (None, 0) => &self.input.tool_choice,
@@ -160,9 +151,6 @@ impl Rounds {
 
     /// Stores a reply. One without calls ends the turn.
     async fn take(&mut self, Reply { mut message, ending, usage }: Reply) -> Flow {
-        self.turn.usage += usage;
-        self.unstored_charge =
-            Some(Charge::for_reply(&self.feed.key, &self.turn.id, &self.input.model, Payer::Operator, usage));
         if ending == Ending::Refused || *self.tool_choice() == ToolChoice::None {
             message.blocks.retain(|block| !matches!(block.content, Content::Call(_)));
         }
@@ -200,17 +188,15 @@ impl Rounds {
                 "The provider refused earlier reasoning, so the model goes on without it.",
                 Memo::ForgetReasoning,
             ),
-            kind => {
-                tracing::warn!(%error, "the provider failed");
-                return self.end(None, self.turn.clone().fail(kind.code(), error.message)).await;
-            }
+            ModelErrorKind::ContextOverflow => return self.recover_from_overflow(error).await,
+            _ => return self.fail(error).await,
         };
         self.record(EventKind::Notice { text: text.to_owned() }, memo).await.map(ControlFlow::Continue)
     }
 
-    async fn record(&mut self, kind: EventKind, memo: Memo) -> Result<(), Error> {
+    pub(super) async fn record(&mut self, kind: EventKind, memo: Memo) -> Result<(), Error> {
         let entry = self.turn.entry(kind, Some(memo));
-        self.commit(vec![entry.clone()], Change::UpdateTurn(self.turn.clone())).await?;
+        self.commit(vec![entry.clone()], vec![Change::UpdateTurn(self.turn.clone())]).await?;
         self.history.apply(entry);
         Ok(())
     }
@@ -220,17 +206,31 @@ impl Rounds {
         self.end(None, self.turn.clone().finish(reason, why)).await
     }
 
-    async fn end(&mut self, answer: Option<Entry>, (finished, change): (Entry, Change)) -> Flow {
-        if let EventKind::TurnFinished(Turn { stop_reason: Some(reason), rounds, .. }) = &finished.kind {
+    pub(super) async fn stop_as_cancelled(&mut self) -> Flow {
+        self.stop(StopReason::Cancelled, CANCELLED.to_owned()).await
+    }
+
+    pub(super) async fn fail(&mut self, error: ModelError) -> Flow {
+        tracing::warn!(%error, "the provider failed");
+        self.end(None, self.turn.clone().fail(error.kind.code(), error.message)).await
+    }
+
+    pub(super) async fn end(&mut self, last: Option<Entry>, (finished, change): (Entry, Change)) -> Flow {
+        self.commit(last.into_iter().chain([finished.clone()]).collect(), vec![change]).await?;
+        if let EventKind::TurnFinished(Turn { stop_reason: Some(reason), rounds, .. }) = finished.kind {
             tracing::info!(?reason, rounds, "turn finished");
+            meters::turn_finished(reason, Some(self.start.elapsed()));
         }
-        self.commit(answer.into_iter().chain([finished]).collect(), change).await?;
         Ok(ControlFlow::Break(()))
     }
 
     /// A reply is charged for in the commit that stores it, so the ledger neither misses nor repeats one.
-    async fn commit(&mut self, entries: Vec<Entry>, change: Change) -> Result<(), StoreError> {
-        let changes = self.unstored_charge.take().map(Change::Charge).into_iter().chain([change]).collect();
+    pub(super) async fn commit(
+        &mut self,
+        entries: Vec<Entry>,
+        changes: Vec<Change>,
+    ) -> Result<(), StoreError> {
+        let changes = self.unstored_charge.take().map(Change::Charge).into_iter().chain(changes).collect();
         self.feed.commit(&*self.bridge.store, entries, changes).await.map(drop)
     }
 }

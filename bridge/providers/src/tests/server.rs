@@ -10,7 +10,7 @@ use axum::body::{Body, Bytes};
 use axum::http::{HeaderMap, Response, Uri};
 use futures::{StreamExt, stream};
 use gangway_core::message::Message;
-use gangway_core::model::{Delta, ModelError, ModelRequest, Models, Reply, ToolChoice};
+use gangway_core::model::{Delta, Keys, ModelError, ModelRequest, Models, Reply, ToolChoice};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
@@ -68,7 +68,7 @@ impl Server {
     ) -> (Result<Reply, ModelError>, Vec<Delta>) {
         let (model, prompt, deltas) = (&model(name), &prompt(), Mutex::new(Vec::new()));
         let request = ModelRequest { model, prompt, messages, tool_choice: &tool_choice, cache_key: "ann" };
-        let reply = self.providers.reply(request, &|delta| deltas.lock().push(delta)).await;
+        let reply = self.providers.reply(request, Keys::Operator, &|delta| deltas.lock().push(delta)).await;
         (reply, deltas.into_inner())
     }
 

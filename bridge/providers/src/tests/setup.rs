@@ -1,6 +1,6 @@
 //! Turning configuration and environment into providers. Nothing here sends a request.
 
-use gangway_core::model::{ModelErrorKind, Models};
+use gangway_core::model::{Keys, ModelErrorKind, Models};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -25,7 +25,7 @@ fn with_nothing_set_up_the_error_names_the_variables() {
         (Some("local/small"), "Set LOCAL_KEY"),
         (Some("google/gemini"), "Use one of anthropic, openai, gemini"),
     ] {
-        let error = providers.resolve(name.map(model).as_ref()).unwrap_err();
+        let error = providers.resolve(name.map(model).as_ref(), Keys::Operator).unwrap_err();
         assert!(error.kind == ModelErrorKind::NotSetUp && error.message.contains(part), "{error}");
     }
 }
@@ -35,7 +35,7 @@ fn the_default_model_is_that_of_the_first_provider_that_has_one() {
     let default = |config: Value, environment: &[(&str, &str)]| {
         set_up(config, environment)
             .unwrap()
-            .resolve(None)
+            .resolve(None, Keys::Operator)
             .map_or_else(|error| error.message, |name| name.to_string())
     };
     let hosted =
@@ -84,10 +84,20 @@ fn a_base_url_is_taken_as_the_vendors_own_client_takes_it() {
             panic!("{name}")
         };
         assert_eq!(
-            endpoint.request(Method::POST, vendor.protocol.path()).build().unwrap().url().as_str(),
+            endpoint.request(Method::POST, vendor.protocol.path()).unwrap().build().unwrap().url().as_str(),
             expected
         );
     }
+}
+
+#[test]
+fn a_key_is_known_by_its_providers_name_and_by_its_variable() {
+    let config = json!({"providers": {"my-server": {"base_url": URL, "api_key_env": "TOKEN"}}});
+    let providers = set_up(config, &[]).unwrap();
+    for name in ["MY_SERVER_API_KEY", "TOKEN", "XAI_API_KEY", "OLLAMA_API_KEY"] {
+        assert!(providers.is_key_name(name), "{name}");
+    }
+    assert!(!providers.is_key_name("STRIPE_API_KEY"));
 }
 
 #[test]

@@ -9,7 +9,7 @@ use anyhow::Context;
 use axum::serve::ListenerExt;
 use futures::FutureExt;
 use gangway_core::Bridge;
-use gangway_core::model::{ModelName, Models};
+use gangway_core::model::{Keys, ModelName, Models};
 use gangway_core::records::Records;
 use gangway_core::store::StoreError;
 use gangway_providers::Providers;
@@ -114,7 +114,7 @@ fn url(mut address: SocketAddr) -> String {
 
 fn welcome(url: &str, key_place: &str, providers: &Providers, model: Option<&ModelName>) -> String {
     let ready = Some(providers.ready().join(", ")).filter(|ready| !ready.is_empty());
-    let (model, next) = match providers.resolve(model) {
+    let (model, next) = match providers.resolve(model, Keys::Operator) {
         Ok(model) => (model.to_string(), r#"chat "What is installed on your computer?""#),
         Err(error) => (format!("none: {error}"), "exec --agent me -- uname -a"),
     };

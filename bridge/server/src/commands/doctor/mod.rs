@@ -6,7 +6,7 @@ mod scratch;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use gangway_core::model::Models;
+use gangway_core::model::{Keys, Models};
 use gangway_providers::Providers;
 use gangway_sandbox::docker::{Engine, image};
 
@@ -68,7 +68,7 @@ async fn check_providers(config: &Config, report: &mut Report) {
 
 fn check_model(config: &Config, providers: &Providers, report: &mut Report) {
     let chosen = config.defaults.settings.model.as_ref();
-    match providers.resolve(chosen) {
+    match providers.resolve(chosen, Keys::Operator) {
         Ok(model) => report.pass("model", model.as_str()),
         Err(error) if chosen.is_some() => report.fail("model", &error.into()),
         // Tools and files work without one.

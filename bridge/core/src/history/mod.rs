@@ -1,15 +1,24 @@
-//! A model's history, as it follows from a conversation's log. Whatever the log holds, the history is valid for
-//! every provider.
+//! A model's history, as it follows from a conversation's checkpoint and log. Whatever they hold, the history is
+//! valid for every provider.
+
+mod checkpoint;
+mod shorten;
+mod size;
+#[cfg(test)]
+mod tests;
+mod transcript;
 
 use gangway_protocol::id::BootId;
+use serde::{Deserialize, Serialize};
 
-use crate::conversation::ConversationKey;
+pub use self::shorten::Cuts;
+use self::size::Gauge;
+pub use self::size::Room;
+pub use self::transcript::SummaryRequest;
 use crate::dispatch::{OpenCall, Stage};
 use crate::event::{Entry, EventKind, Memo};
-use crate::feed::EVENTS_PER_READ;
 use crate::message::{AssistantMessage, Call, CallId, CallResult, Image, Message, ToolResult, UserMessage};
-use crate::model::{Ending, ModelName, Prompt};
-use crate::store::{Page, Store, StoreError};
+use crate::model::{Ending, ModelName, Prompt, Usage};
 use crate::turn::StopReason;
 use crate::turn::repeats::Repeats;
 
@@ -20,21 +29,32 @@ const MAX_IMAGES: usize = 40;
 /// In base64. The smallest request that providers take is 20 MB.
 const MAX_IMAGE_BYTES: usize = 16_000_000;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct History {
     pub prompt: Prompt,
     /// How far the newest turn has come.
     pub turn: Progress,
     model: Option<ModelName>,
     messages: Vec<Message>,
+    /// Where in `messages` the user's message of the newest turn is.
+    request: usize,
+    /// The newest summary, which stays if the next one fails.
+    summary: String,
+    gauge: Gauge,
     /// The calls of the last reply, until all have results.
+    #[serde(skip)]
     round: Vec<Slot>,
+    /// Roughly how many have come since the checkpoint.
+    #[serde(skip)]
+    unsaved_events: u32,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Progress {
     pub replies: u32,
     pub cut_off_replies: u32,
+    /// How many requests since the last reply were refused as too large.
+    pub overflows: u32,
     pub repeats: Repeats,
     pub was_warned: bool,
     /// Why the next reply is the last, if it is.
@@ -48,22 +68,6 @@ struct Slot {
 }
 
 impl History {
-    pub async fn load(store: &dyn Store, key: &ConversationKey) -> Result<Self, StoreError> {
-        let mut history = Self::default();
-        let mut page = Page { after: None, limit: EVENTS_PER_READ };
-        loop {
-            let entries = store.entries(key, &page).await?;
-            let is_last = entries.len() < page.limit as usize;
-            for (seq, entry) in entries {
-                page.after = Some(seq);
-                history.apply(entry);
-            }
-            if is_last {
-                return Ok(history);
-            }
-        }
-    }
-
     pub fn messages(&self) -> &[Message] {
         &self.messages
     }
@@ -86,13 +90,16 @@ impl History {
     }
 
     pub fn apply(&mut self, entry: Entry) {
+        self.unsaved_events += 1;
         match (entry.kind, entry.memo) {
             (EventKind::TurnStarted { model }, Some(Memo::Opening { message, prompt })) => {
                 self.open_turn(model, prompt, message);
             }
             (EventKind::CallStarted { call, .. }, Some(Memo::SentTo(boot))) => self.mark_sent(&call, boot),
             (EventKind::CallFinished { call, result, .. }, _) => self.answer(&call, result),
-            (_, Some(Memo::Reply { message, ending })) => self.add_reply(message, ending),
+            (EventKind::AssistantMessage { usage, .. }, Some(Memo::Reply { message, ending })) => {
+                self.add_reply(message, ending, usage);
+            }
             (_, Some(Memo::RepeatWarning(text))) => {
                 self.turn.was_warned = true;
                 self.add_user_message(UserMessage { text, images: Vec::new() });
@@ -103,12 +110,18 @@ impl History {
             }
             (_, Some(Memo::ForgetImages)) => self.forget_images(usize::MAX),
             (_, Some(Memo::ForgetReasoning)) => self.forget_reasoning(),
+            (_, Some(Memo::Overflow(overflow))) => {
+                self.turn.overflows += 1;
+                self.gauge.overflow = Some(overflow);
+            }
+            (_, Some(Memo::TooLarge)) => self.withdraw_request(),
             _ => {}
         }
     }
 
     /// Takes a call's result. That of a direct call is no part of the history, and is passed over.
     pub fn answer(&mut self, id: &CallId, result: ToolResult) {
+        self.unsaved_events += 1;
         if let Some(slot) = self.round.iter_mut().find(|slot| slot.call.id == *id) {
             slot.result = Some(CallResult::new(id.clone(), result));
             if self.round.iter().all(|slot| slot.result.is_some()) {
@@ -121,12 +134,28 @@ impl History {
         if prompt.is_some() || self.model.as_ref() != Some(&model) {
             self.forget_reasoning();
         }
+        if self.model.as_ref() != Some(&model) {
+            self.gauge.overflow = None;
+        }
         self.model = Some(model);
         if let Some(prompt) = prompt {
             self.prompt = prompt;
         }
         self.add_user_message(message);
+        self.request = self.messages.len() - 1;
         self.turn = Progress::default();
+    }
+
+    /// Leaves only a stub of a message that no model could read, so that it does not burden later turns.
+    fn withdraw_request(&mut self) {
+        // Refusals that no shorter request got past say nothing of the window.
+        self.gauge.overflow = None;
+        if let Some(request) = self.messages.get_mut(self.request).filter(|_| self.turn.replies == 0) {
+            leave_out_images(request, usize::MAX);
+            if let Message::User(message) = request {
+                shorten::cut(&mut message.text, shorten::STUB_BYTES);
+            }
+        }
     }
 
     fn add_user_message(&mut self, message: UserMessage) {
@@ -135,7 +164,7 @@ impl History {
         self.limit_images();
     }
 
-    fn add_reply(&mut self, message: AssistantMessage, ending: Ending) {
+    fn add_reply(&mut self, message: AssistantMessage, ending: Ending, usage: Usage) {
         let stage = if ending == Ending::Complete { Stage::New } else { Stage::CutOff };
         self.round = message
             .calls()
@@ -143,7 +172,10 @@ impl History {
             .collect();
         self.turn.replies += 1;
         self.turn.cut_off_replies += u32::from(ending == Ending::CutOff);
+        self.turn.overflows = 0;
+        self.gauge.accept(self.tokens());
         self.messages.push(Message::Assistant(message));
+        self.gauge.calibrate(usage.total(), self.tokens());
     }
 
     fn mark_sent(&mut self, id: &CallId, boot: BootId) {
@@ -198,21 +230,8 @@ impl History {
 
     /// Leaves out the oldest `count` images.
     fn forget_images(&mut self, mut count: usize) {
-        let mut forget = |text: &mut String, images: &mut Vec<Image>| {
-            let forgotten = images.drain(..count.min(images.len())).count();
-            count -= forgotten;
-            if forgotten > 0 {
-                text.push_str("\n[An image here is no longer shown.]");
-            }
-        };
         for message in &mut self.messages {
-            match message {
-                Message::User(message) => forget(&mut message.text, &mut message.images),
-                Message::Results(results) => {
-                    results.iter_mut().for_each(|result| forget(&mut result.content, &mut result.images));
-                }
-                Message::Assistant(_) => {}
-            }
+            count -= leave_out_images(message, count);
         }
         self.forget_reasoning();
     }
@@ -227,86 +246,22 @@ impl History {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::message::{Arguments, Block, Content, ImageType};
-
-    fn entry(kind: EventKind, memo: Option<Memo>) -> Entry {
-        Entry { turn: None, kind, memo }
-    }
-
-    fn opening(model: &str, prompt: Option<Prompt>) -> Entry {
-        let message = UserMessage { text: "Go".to_owned(), images: Vec::new() };
-        let model = model.to_owned().try_into().unwrap();
-        entry(EventKind::TurnStarted { model }, Some(Memo::Opening { message, prompt }))
-    }
-
-    /// A signed reply with this many calls, then their results in reverse, each with an image.
-    fn round(calls: usize) -> Vec<Entry> {
-        let ids: Vec<_> = (0..calls).map(|_| CallId::random()).collect();
-        let block = |id: &CallId| {
-            let (provider_id, tool, arguments) = (String::new(), "tool".to_owned(), Arguments::parse(""));
-            Block {
-                content: Content::Call(Call { id: id.clone(), provider_id, tool, arguments }),
-                opaque: Some(1.into()),
-            }
-        };
-        let message = AssistantMessage {
-            model: "a/m".to_owned().try_into().unwrap(),
-            blocks: ids.iter().map(block).collect(),
-        };
-        let result =
-            ToolResult { images: vec![Image::new(ImageType::Png, b"png")], ..ToolResult::error("result") };
-        let finished =
-            |call| entry(EventKind::CallFinished { call, tool: String::new(), result: result.clone() }, None);
-        let reply = entry(EventKind::TextReset, Some(Memo::Reply { message, ending: Ending::Complete }));
-        [reply].into_iter().chain(ids.into_iter().rev().map(finished)).collect()
-    }
-
-    fn history(entries: impl IntoIterator<Item = Entry>) -> History {
-        let mut history = History::default();
-        entries.into_iter().for_each(|entry| history.apply(entry));
-        history
-    }
-
-    #[test]
-    fn wherever_a_log_breaks_off_every_call_has_one_result_in_order() {
-        let log = [vec![opening("a/m", None)], round(3), round(1)].concat();
-        for length in 0..=log.len() {
-            let history = history(log[..length].iter().cloned().chain([opening("a/m", None)]));
-            for pair in history.messages().windows(2) {
-                match pair {
-                    [Message::Assistant(reply), Message::Results(results)] => {
-                        assert!(
-                            reply.calls().map(|call| &call.id).eq(results.iter().map(|result| &result.call))
-                        );
-                    }
-                    [Message::Assistant(_), _] | [_, Message::Results(_)] => panic!("unpaired at {length}"),
-                    _ => {}
-                }
-            }
+/// Leaves out a message's first `count` images and says so in it. Returns how many there were.
+fn leave_out_images(message: &mut Message, count: usize) -> usize {
+    let mut left_out = 0;
+    let mut leave_out = |text: &mut String, images: &mut Vec<Image>| {
+        let here = images.drain(..images.len().min(count - left_out)).count();
+        left_out += here;
+        if here > 0 {
+            text.push_str("\n[An image here is no longer shown.]");
         }
+    };
+    match message {
+        Message::User(message) => leave_out(&mut message.text, &mut message.images),
+        Message::Results(results) => {
+            results.iter_mut().for_each(|result| leave_out(&mut result.content, &mut result.images));
+        }
+        Message::Assistant(_) => {}
     }
-
-    #[test]
-    fn reasoning_lasts_until_the_model_or_the_prompt_changes() {
-        let after =
-            |next| history([vec![opening("a/m", None)], round(1), vec![next]].concat()).has_reasoning();
-        assert!(after(opening("a/m", None)));
-        assert!(!after(opening("b/m", None)));
-        assert!(!after(opening("a/m", Some(Prompt::default()))));
-    }
-
-    #[test]
-    fn the_oldest_images_make_room_in_bulk() {
-        let with = |images| history((0..images).flat_map(|_| round(1)));
-        assert_eq!(with(MAX_IMAGES).images().count(), MAX_IMAGES);
-        let over = with(MAX_IMAGES + 1);
-        assert_eq!(over.images().count(), MAX_IMAGES / 2);
-        assert!(
-            matches!(&over.messages()[1], Message::Results(first) if first[0].content.contains("no longer shown"))
-        );
-        assert!(matches!(over.messages().last(), Some(Message::Results(last)) if last[0].images.len() == 1));
-    }
+    left_out
 }
