@@ -189,6 +189,7 @@ impl Bridge {
             if token.is_none() && turn.status == TurnStatus::Queued {
                 let (entry, change) = turn.clone().finish(StopReason::Cancelled, turn::CANCELLED.to_owned());
                 feed.commit(&*self.store, vec![entry], vec![change]).await?;
+                turn::meters::turn_finished(StopReason::Cancelled, None);
             } else {
                 // Stored first, so that a bridge that takes over goes on cancelling.
                 feed.commit(&*self.store, Vec::new(), vec![Change::CancelTurn(turn.id.clone())]).await?;
@@ -250,6 +251,7 @@ impl Bridge {
                     tracing::error!(conversation = %feed.key, turn = %id, %error, "giving up on a turn");
                     let (entry, change) = turn.fail("internal", error.to_string());
                     feed.commit(&*self.store, vec![entry], vec![change]).await?;
+                    turn::meters::turn_finished(StopReason::Error, None);
                 }
             }
         }
