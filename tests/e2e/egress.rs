@@ -18,11 +18,11 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::OnceCell;
 
-async fn run(agent: &Agent, command: &str) -> Value {
+pub async fn run(agent: &Agent, command: &str) -> Value {
     agent.call("terminal", json!({"command": command})).await
 }
 
-async fn tcp_server<F: Future<Output = ()> + Send + 'static>(
+pub async fn tcp_server<F: Future<Output = ()> + Send + 'static>(
     serve: impl Fn(TcpStream) -> F + Send + 'static,
 ) -> SocketAddr {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -35,7 +35,7 @@ async fn tcp_server<F: Future<Output = ()> + Send + 'static>(
     address
 }
 
-async fn hello_site() -> Site {
+pub async fn hello_site() -> Site {
     Site::serve(Router::new().fallback(async || "hello")).await
 }
 

@@ -1,10 +1,13 @@
 //! The bridge's end of one link. Nothing that the runner sends is trusted, so every read has a size and a deadline.
 
+#[cfg(test)]
+mod tests;
+
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use gangway_core::sandbox::{ByteStream, Delivery, SandboxError};
 use gangway_protocol::channel::Channel;
 use gangway_protocol::frames::{
@@ -14,6 +17,7 @@ use gangway_protocol::frames::{
 use gangway_protocol::id::BootId;
 use gangway_protocol::link::{self, Link, OpenChannel, Side, Transport};
 use gangway_protocol::text;
+use serde::de::DeserializeOwned;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -22,6 +26,12 @@ use crate::docker::DockerError;
 
 /// Room for a result's text, details and images at their limits.
 const MAX_RESULT_FRAME_BYTES: usize = 16_000_000;
+
+/// Large results that are read at once. The others wait in the runner.
+const MAX_LARGE_FRAMES: usize = 2;
+
+/// More than a runner shows of one call, even if every byte of both streams has to be replaced.
+const MAX_OUTPUT_BYTES: usize = 8_000_000;
 
 const GREETING_PATIENCE: Duration = Duration::from_secs(20);
 
@@ -36,6 +46,7 @@ pub struct Session {
     pub boot: BootId,
     link: Link,
     free_transfers: Arc<Semaphore>,
+    large_frames: Arc<Semaphore>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -59,19 +70,15 @@ impl Session {
         epoch: Epoch,
         serve_egress: impl Fn(Channel) -> F + Send + 'static,
     ) -> Result<Self, SessionError> {
-        let hello = Hello { version: VERSION, epoch };
-        match timeout(GREETING_PATIENCE, link::greet(&mut transport, &hello))
-            .await
-            .map_err(io::Error::from)??
-        {
-            Greeting::Welcome { boot } => Ok(Self {
-                boot,
-                free_transfers: Arc::new(Semaphore::new(MAX_TRANSFERS)),
-                link: Link::start(transport, Side::Bridge, CancellationToken::new(), serve_egress),
-            }),
-            Greeting::OtherVersion { version } => Err(SessionError::OtherVersion(version)),
-            Greeting::NewerOwner { .. } => Err(SessionError::NewerOwner),
-        }
+        let boot = greet(&mut transport, epoch, GREETING_PATIENCE).await?;
+        let closed = CancellationToken::new();
+        // Connections end with their link, or a runner could pile them up by dropping it again and again.
+        let link = Link::start(transport, Side::Bridge, closed.clone(), move |channel| {
+            closed.clone().run_until_cancelled_owned(serve_egress(channel)).map(drop)
+        });
+        let [free_transfers, large_frames] =
+            [MAX_TRANSFERS, MAX_LARGE_FRAMES].map(Semaphore::new).map(Arc::new);
+        Ok(Self { boot, link, free_transfers, large_frames })
     }
 
     pub fn is_open(&self) -> bool {
@@ -84,22 +91,7 @@ impl Session {
 
     /// Sends heartbeats until the link closes, and closes it if one goes unanswered.
     pub async fn keep_alive(&self) {
-        let beating = async {
-            let mut channel = self.request(&Request::Heartbeat).await?;
-            for beat in 0_u64.. {
-                let exchange = async {
-                    channel.sender.send(&beat).await?;
-                    channel.receiver.receive::<u64>().await
-                };
-                timeout(HEARTBEAT_PATIENCE, exchange).await??;
-                tokio::time::sleep(HEARTBEAT_INTERVAL).await;
-            }
-            io::Result::Ok(())
-        };
-        tokio::select! {
-            _ = beating => self.close(),
-            () = self.link.closed() => {}
-        }
+        self.beat(HEARTBEAT_PATIENCE).await;
     }
 
     pub async fn call(
@@ -112,10 +104,17 @@ impl Session {
         let mut is_cancel_sent = cancel.is_cancelled();
         let intent = if is_cancel_sent { Intent::Cancel } else { call.intent };
         channel.sender.send(&Request::Call(Box::new(Call { intent, ..call.clone() }))).await?;
+        let mut output_bytes = 0;
         let finished = loop {
             tokio::select! {
-                update = channel.receiver.receive_up_to(MAX_RESULT_FRAME_BYTES) => match update? {
-                    CallUpdate::Output(output) => on_output(output),
+                update = self.receive_result(&mut channel) => match update? {
+                    CallUpdate::Output(output) => {
+                        output_bytes += output.text.len();
+                        if output_bytes > MAX_OUTPUT_BYTES {
+                            return Err(io::Error::new(io::ErrorKind::InvalidData, "too much live output"));
+                        }
+                        on_output(output);
+                    }
                     CallUpdate::Finished(finished) => break finished,
                 },
                 () = cancel.cancelled(), if !is_cancel_sent => {
@@ -191,6 +190,25 @@ impl Session {
         transfer(self.request(&Request::Shell(shell))).await
     }
 
+    async fn beat(&self, patience: Duration) {
+        let beating = async {
+            let mut channel = timeout(patience, self.request(&Request::Heartbeat)).await??;
+            for beat in 0_u64.. {
+                let exchange = async {
+                    channel.sender.send(&beat).await?;
+                    channel.receiver.receive::<u64>().await
+                };
+                timeout(patience, exchange).await??;
+                tokio::time::sleep(HEARTBEAT_INTERVAL).await;
+            }
+            io::Result::Ok(())
+        };
+        tokio::select! {
+            _ = beating => self.close(),
+            () = self.link.closed() => {}
+        }
+    }
+
     async fn place_for_transfer(&self) -> Result<OwnedSemaphorePermit, SandboxError> {
         let place = timeout(TRANSFER_PATIENCE, self.free_transfers.clone().acquire_owned())
             .await
@@ -203,14 +221,31 @@ impl Session {
 
     async fn ask_about_file(&self, request: Request) -> Result<(FileInfo, OpenChannel), SandboxError> {
         let mut channel = transfer(self.request(&request)).await?;
-        let reply: FileReply = transfer(channel.receiver.receive_up_to(MAX_RESULT_FRAME_BYTES)).await?;
+        let reply: FileReply = transfer(self.receive_result(&mut channel)).await?;
         Ok((reply?, channel))
+    }
+
+    async fn receive_result<T: DeserializeOwned>(&self, channel: &mut Channel) -> io::Result<T> {
+        channel.receiver.receive_in_turn(MAX_RESULT_FRAME_BYTES, &self.large_frames).await
     }
 
     async fn request(&self, request: &Request) -> io::Result<OpenChannel> {
         let mut channel = self.link.open().await?;
         channel.sender.send(request).await?;
         Ok(channel)
+    }
+}
+
+async fn greet(
+    transport: &mut impl Transport,
+    epoch: Epoch,
+    patience: Duration,
+) -> Result<BootId, SessionError> {
+    let hello = Hello { version: VERSION, epoch };
+    match timeout(patience, link::greet(transport, &hello)).await.map_err(io::Error::from)?? {
+        Greeting::Welcome { boot } => Ok(boot),
+        Greeting::OtherVersion { version } => Err(SessionError::OtherVersion(version)),
+        Greeting::NewerOwner { .. } => Err(SessionError::NewerOwner),
     }
 }
 

@@ -30,6 +30,7 @@ pub use address::Address;
 pub use browser::{Browser, Turn};
 pub use error::Error;
 pub use input::Chord;
+pub use process::PROXY_VARIABLE;
 pub use read::{Matches, Reading};
 pub use screenshot::{Screenshot, Size};
 pub use selector::Selector;

@@ -13,6 +13,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::error::{Error, Result};
 
+/// Holds the runner's own proxy, where it has one. The usual variables could be the image's, and lead nowhere.
+pub const PROXY_VARIABLE: &str = "GANGWAY_PROXY";
+
 /// In order of preference. The headless shell starts fastest and has the fewest services of its own.
 const PROGRAMS: [&str; 5] =
     ["chromium-headless-shell", "chrome-headless-shell", "chromium", "chromium-browser", "google-chrome"];
@@ -35,7 +38,6 @@ const FLAGS: &[&str] = &[
     "--disable-breakpad",
     "--no-first-run",
     "--no-pings",
-    "--no-proxy-server",
     // Every tab acts as if it were in front.
     "--disable-background-timer-throttling",
     "--disable-backgrounding-occluded-windows",
@@ -77,6 +79,7 @@ impl Process {
             .args(["-c", AS_MEMORY_VICTIM])
             .arg(program)
             .args(FLAGS)
+            .arg(proxy_flag())
             .arg(format!("--user-data-dir={}", profile.display()))
             .current_dir("/")
             .process_group(0)
@@ -113,6 +116,11 @@ impl Process {
             self.ended.cancelled().await;
         }
     }
+}
+
+fn proxy_flag() -> String {
+    std::env::var(PROXY_VARIABLE)
+        .map_or("--no-proxy-server".to_owned(), |url| format!("--proxy-server={url}"))
 }
 
 fn find_program() -> Option<PathBuf> {

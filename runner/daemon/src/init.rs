@@ -7,33 +7,32 @@ use std::time::Duration;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::egress::{Egress, Mode};
 use crate::machine::Machine;
-use crate::{egress, serve, system};
+use crate::{serve, system};
 
 const WORKER_THREADS: usize = 2;
 
 const BLOCKING_THREADS: usize = 4;
 
-pub fn run() -> io::Result<()> {
-    // The agent can rewrite every file here, so nothing is run or loaded until the capability is gone.
-    let redirect = egress::redirect::set_up();
-    system::drop_network_administration()?;
+/// `choose_egress` runs while this is the only thread, and while it may still change the network.
+pub fn run(choose_egress: fn() -> Mode) -> io::Result<()> {
     tracing_subscriber::fmt()
         .with_ansi(false)
         .with_max_level(tracing::Level::INFO)
         .with_writer(io::stderr)
         .init();
+    // The agent can rewrite every file here, so nothing is run or loaded until the capability is gone.
+    let egress = Arc::new(Egress::new(choose_egress()));
+    system::drop_network_administration()?;
     // This only fails if a provider is installed already.
     #[expect(deprecated, reason = "the other provider needs a long C build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
 
     let runtime = start_all_threads()?;
     let outcome = runtime.block_on(async {
-        let machine = Arc::new(Machine::default());
-        match redirect {
-            Ok(()) => machine.egress.listen().await?,
-            Err(error) => machine.egress.give_up(&error),
-        }
+        egress.listen().await?;
+        let machine = Arc::new(Machine { egress, ..Machine::default() });
         let mut child_died = signal(SignalKind::child())?;
         let mut stop = std::pin::pin!(system::stop_requested()?);
         tokio::spawn(serve::accept_links(serve::listen()?, machine.clone()));

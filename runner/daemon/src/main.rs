@@ -21,7 +21,8 @@ use std::process::ExitCode;
 
 fn main() -> ExitCode {
     let outcome = match std::env::args().nth(1).as_deref() {
-        Some("init") => init::run(),
+        Some("init") if std::env::args().any(|flag| flag == "--direct") => init::run(|| egress::Mode::Direct),
+        Some("init") => init::run(egress::capture_connections),
         Some("connect") => connect::run(),
         Some("install") => install(),
         Some("--version") => {

@@ -20,6 +20,14 @@ pub fn drop_network_administration() -> io::Result<()> {
     Ok(rustix::thread::set_capabilities(None, sets)?)
 }
 
+/// Adds to the environment of all that the runner starts. Call it before any other thread exists.
+pub fn set_variables(variables: Vec<(&str, String)>) {
+    for (name, value) in variables {
+        // SAFETY: There is no other thread that could be reading the environment.
+        unsafe { std::env::set_var(name, value) };
+    }
+}
+
 /// Reaps the dead children of the calling thread alone.
 ///
 /// The kernel hands orphans to the first thread of process 1. That thread starts nothing, so it can reap all it

@@ -55,7 +55,7 @@ pub enum Request {
     Upload { path: String },
     /// Answered by a [`FileReply`] that holds the picture, if the file is one.
     Inspect { path: String },
-    /// An interactive terminal.
+    /// An interactive terminal, whose messages are in [`crate::shell`].
     Shell(Shell),
 }
 
@@ -176,12 +176,20 @@ pub enum FileErrorKind {
     Other,
 }
 
-/// Where a program in the sandbox wants to connect. Answered by a [`Verdict`], then bytes go both ways.
+/// Where a program in the sandbox wants to connect. Answered by a [`Verdict`], then bytes go both ways,
+/// until they end or the bridge breaks them off.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Destination {
     /// The name that the program looked up, or the address if it used none.
     pub host: String,
     pub port: u16,
+}
+
+impl Destination {
+    /// The sentence that tells a model of a refusal.
+    pub fn refused_because(&self, reason: &str) -> String {
+        format!("Egress to {self} was refused: {reason}.")
+    }
 }
 
 impl fmt::Display for Destination {

@@ -4,8 +4,10 @@ pub mod channel;
 pub mod frames;
 pub mod id;
 pub mod link;
+mod pace;
 pub mod relay;
 pub mod result;
+pub mod shell;
 pub mod text;
 pub mod tools;
 

@@ -6,6 +6,7 @@ use std::io;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use futures::FutureExt;
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio_util::compat::{FuturesAsyncReadCompatExt, TokioAsyncReadCompatExt};
@@ -13,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::channel::{CHUNK_BYTES, Channel, Receiver, Sender};
 use crate::frames::{Greeting, Hello};
+use crate::pace::Pace;
 
 /// Calls and file transfers at once. More wait their turn.
 const MAX_BRIDGE_CHANNELS: usize = 96;
@@ -20,8 +22,12 @@ const MAX_BRIDGE_CHANNELS: usize = 96;
 /// Outbound connections at once. More wait their turn.
 const MAX_RUNNER_CHANNELS: usize = 256;
 
-/// Passing this ends the link. The slack covers channels that only one side has closed so far.
-const MAX_STREAMS: usize = MAX_BRIDGE_CHANNELS + MAX_RUNNER_CHANNELS + 64;
+/// Beyond this many, a channel that the peer opens is reset, so that a runner which ignores its own limit cannot
+/// take the room of calls. The slack covers channels that only the peer has closed so far.
+pub const MAX_PEER_CHANNELS: usize = MAX_RUNNER_CHANNELS + 64;
+
+/// Passing this ends the link. The slack covers channels whose end is still on its way.
+const MAX_STREAMS: usize = MAX_BRIDGE_CHANNELS + MAX_PEER_CHANNELS + 32;
 
 /// Bounds what a peer can make this side hold: each stream's fixed window, and a little for fast ones to grow.
 const MAX_WINDOW_BYTES: usize = MAX_STREAMS * yamux::DEFAULT_CREDIT as usize + 8 * 1024 * 1024;
@@ -32,7 +38,7 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Transport for T {}
 
 /// The bridge's half of the greeting.
 pub async fn greet(transport: &mut impl Transport, hello: &Hello) -> io::Result<Greeting> {
-    Sender(&mut *transport).send(hello).await?;
+    Sender::new(&mut *transport).send(hello).await?;
     Receiver::new(transport).receive().await
 }
 
@@ -42,7 +48,7 @@ pub async fn answer_greeting(
     judge: impl FnOnce(Hello) -> Greeting,
 ) -> io::Result<bool> {
     let greeting = judge(Receiver::new(&mut *transport).receive().await?);
-    Sender(transport).send(&greeting).await?;
+    Sender::new(transport).send(&greeting).await?;
     Ok(matches!(greeting, Greeting::Welcome { .. }))
 }
 
@@ -57,6 +63,7 @@ pub enum Side {
 pub struct Link {
     requests: mpsc::Sender<oneshot::Sender<yamux::Stream>>,
     free_channels: Arc<Semaphore>,
+    pace: Pace,
     closed: CancellationToken,
 }
 
@@ -81,19 +88,24 @@ impl Link {
             .set_max_num_streams(MAX_STREAMS)
             .set_max_connection_receive_window(Some(MAX_WINDOW_BYTES))
             .set_split_send_size(2 * CHUNK_BYTES);
-        let transport = BufReader::new(transport).compat();
+        let (reader, writer) = tokio::io::split(transport);
+        let transport = tokio::io::join(Pace::new().limit(BufReader::new(reader)), writer).compat();
         let (requests, queue) = mpsc::channel(max_channels);
         let mut driver = Driver {
             connection: yamux::Connection::new(transport, config, mode),
             queue,
             waiting: VecDeque::new(),
         };
-        let link =
-            Self { requests, free_channels: Arc::new(Semaphore::new(max_channels)), closed: closed.clone() };
+        let free_channels = Arc::new(Semaphore::new(max_channels));
+        let link = Self { requests, free_channels, pace: Pace::new(), closed: closed.clone() };
         tokio::spawn(async move {
+            // The peer's channels have a pace of their own, so that they cannot slow this side's.
+            let (places, pace) = (Arc::new(Semaphore::new(MAX_PEER_CHANNELS)), Pace::new());
             while let Some(Some(stream)) = closed.run_until_cancelled(poll_fn(|task| driver.poll(task))).await
             {
-                tokio::spawn(serve(Channel::new(stream.compat())));
+                if let Ok(place) = places.clone().try_acquire_owned() {
+                    tokio::spawn(serve(Channel::new(stream.compat(), &pace)).map(|()| drop(place)));
+                }
             }
             // This comes before the channels end, so that their users can tell why they did.
             closed.cancel();
@@ -106,7 +118,10 @@ impl Link {
             let place = self.free_channels.clone().acquire_owned().await.ok()?;
             let (reply, stream) = oneshot::channel();
             self.requests.send(reply).await.ok()?;
-            Some(OpenChannel { channel: Channel::new(stream.await.ok()?.compat()), _place: place })
+            Some(OpenChannel {
+                channel: Channel::new(stream.await.ok()?.compat(), &self.pace),
+                _place: place,
+            })
         };
         let opened = self.closed.run_until_cancelled(opening).await.flatten();
         opened.ok_or_else(|| io::Error::new(io::ErrorKind::NotConnected, "the link closed"))

@@ -2,6 +2,9 @@
 
 mod addresses;
 mod config;
+mod guard;
+mod lookup;
+mod opening;
 mod policy;
 
 use std::io;
@@ -12,7 +15,6 @@ use gangway_core::host_pattern::Host;
 use gangway_core::records::Records;
 use gangway_protocol::channel::Channel;
 use gangway_protocol::frames::{Destination, Verdict};
-use gangway_protocol::relay::relay;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
@@ -22,10 +24,12 @@ use tokio::time::timeout;
 use tower_service::Service;
 
 pub use self::config::{BadProxy, EgressConfig, Endpoint};
+use self::guard::{Allowed, Cut};
+use self::lookup::Lookups;
 pub(crate) use self::policy::Rules;
 use self::policy::{Policy, Refusal, Way};
 
-/// How long a runner may take to say where it wants to go.
+/// How long a runner may take to say where it wants to go, or to hear why its connection was closed.
 const REQUEST_PATIENCE: Duration = Duration::from_secs(30);
 
 /// For the lookup and all attempts together.
@@ -37,17 +41,21 @@ const ATTEMPT_PATIENCE: Duration = Duration::from_secs(5);
 pub struct Egress {
     policy: Policy,
     proxies: Matcher,
+    lookups: Lookups,
 }
 
+#[derive(Debug, thiserror::Error)]
 enum Trouble {
-    Refused(Refusal),
-    Failed(io::Error),
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error(transparent)]
+    Failed(#[from] io::Error),
 }
 
 impl Egress {
     /// `variable` looks up the usual proxy variables, which apply unless the configuration names a proxy.
     pub fn new(config: EgressConfig, variable: &dyn Fn(&str) -> Option<String>) -> Result<Self, BadProxy> {
-        Ok(Self { proxies: config.proxies(variable)?, policy: Policy::new(config) })
+        Ok(Self { proxies: config.proxies(variable)?, policy: Policy::new(config), lookups: Lookups::new() })
     }
 
     /// Serves one channel that a runner opened. A sandbox that has no agent yet has no rules, and reaches nothing.
@@ -61,67 +69,81 @@ impl Egress {
         else {
             return;
         };
-        let Some(rules) = rules.borrow().clone() else { return };
-        let connecting = timeout(CONNECT_PATIENCE, self.connect(&rules, &destination)).await;
-        let (verdict, socket) =
-            match connecting.unwrap_or_else(|_| Err(Trouble::Failed(io::ErrorKind::TimedOut.into()))) {
-                Ok(socket) => (Verdict::Connected, Some(socket)),
-                Err(Trouble::Refused(refusal)) => (Verdict::Refused { reason: refusal.to_string() }, None),
-                Err(Trouble::Failed(error)) => (Verdict::Failed { reason: error.to_string() }, None),
-            };
-        records.audit_verdict(&rules.agent, &destination, &verdict);
+        let Some(first_rules) = rules.borrow().clone() else { return };
+        let record = |destination: &Destination, verdict: &Verdict| {
+            count(verdict);
+            records.audit_verdict(&first_rules.agent, destination, verdict);
+        };
+        let connecting = timeout(CONNECT_PATIENCE, self.connect(&first_rules, &destination)).await;
+        let (verdict, allowed) = match connecting.unwrap_or_else(|late| Err(Trouble::Failed(late.into()))) {
+            Ok(allowed) => (Verdict::Connected, Some(allowed)),
+            Err(Trouble::Refused(refusal)) => (Verdict::Refused { reason: refusal.to_string() }, None),
+            Err(Trouble::Failed(error)) => (Verdict::Failed { reason: error.to_string() }, None),
+        };
+        record(&destination, &verdict);
         if channel.sender.send(&verdict).await.is_ok()
-            && let Some(socket) = socket
+            && let Some(allowed) = allowed
+            && let Some(Cut { destination, refusal }) = allowed.carry(&mut channel, &self.policy, rules).await
         {
-            relay(&mut channel, socket, || {}).await;
+            let reason = refusal.to_string();
+            let why = destination.refused_because(&reason);
+            record(&destination, &Verdict::Refused { reason });
+            // The server's end is closed by now, whether or not the runner listens.
+            let _ = timeout(REQUEST_PATIENCE, break_off(&mut channel, &why)).await;
         }
     }
 
-    async fn connect(&self, rules: &Rules, destination: &Destination) -> Result<TcpStream, Trouble> {
-        let host = Host::parse(&destination.host).ok_or(Trouble::Refused(Refusal::NotAHost))?;
-        let to = Endpoint { host, port: destination.port };
-        if let Way::Route(target) = self.policy.judge(rules, &to).map_err(Trouble::Refused)? {
-            return connect_to_any(&resolve(&target).await?, target.port).await;
+    async fn connect(&self, rules: &Rules, destination: &Destination) -> Result<Allowed, Trouble> {
+        let to = Endpoint {
+            host: Host::parse(&destination.host).ok_or(Refusal::NotAHost)?,
+            port: destination.port,
+        };
+        if let Way::Route(target) = self.policy.judge(rules, &to)? {
+            let addresses = self.lookups.resolve(&rules.agent, &target.host).await?;
+            return Ok(Allowed { socket: connect_to_any(&addresses, target.port).await?, to, address: None });
         }
         let proxy =
             format!("https://{to}").parse().ok().and_then(|uri| Some((self.proxies.intercept(&uri)?, uri)));
-        let own = addresses::of_this_host().map_err(Trouble::Failed)?;
+        let own = addresses::of_this_host()?;
         if let Some((proxy, uri)) = proxy {
-            self.policy.judge_for_proxy(rules, &to, &own).map_err(Trouble::Refused)?;
-            return tunnel(&proxy, uri).await.map_err(Trouble::Failed);
+            self.policy.judge_for_proxy(rules, &to, &own)?;
+            return Ok(Allowed { socket: tunnel(&proxy, uri).await?, to, address: None });
         }
-        let allowed =
-            self.policy.judge_addresses(rules, &to, resolve(&to).await?, &own).map_err(Trouble::Refused)?;
+        let found = self.lookups.resolve(&rules.agent, &to.host).await?;
         // These very addresses, so that a second lookup cannot give another.
-        connect_to_any(&allowed, to.port).await
+        let socket = connect_to_any(&self.policy.judge_addresses(rules, &to, found, &own)?, to.port).await?;
+        Ok(Allowed { address: Some(socket.peer_addr()?.ip()), socket, to })
     }
 }
 
-/// IPv4 first, since many hosts have an IPv6 address that leads nowhere.
-async fn resolve(endpoint: &Endpoint) -> Result<Vec<IpAddr>, Trouble> {
-    let mut addresses: Vec<_> = match &endpoint.host {
-        Host::Address(address) => vec![*address],
-        Host::Name(name) => {
-            let unknown = |_| Trouble::Failed(io::Error::other("the name does not resolve"));
-            let found = tokio::net::lookup_host((name.as_str(), endpoint.port)).await.map_err(unknown)?;
-            found.map(|address| address.ip().to_canonical()).collect()
-        }
+fn count(verdict: &Verdict) {
+    let verdict = match verdict {
+        Verdict::Connected => "allowed",
+        Verdict::Refused { .. } => "refused",
+        Verdict::Failed { .. } => "failed",
     };
-    addresses.sort_by_key(IpAddr::is_ipv6);
-    Ok(addresses)
+    metrics::counter!("gangway_egress_verdicts_total", "verdict" => verdict).increment(1);
 }
 
-async fn connect_to_any(addresses: &[IpAddr], port: u16) -> Result<TcpStream, Trouble> {
+/// Reads on until the runner hangs up, since a send of its that failed would keep it from reading the reason.
+async fn break_off(channel: &mut Channel, why: &str) -> io::Result<()> {
+    channel.sender.break_off(why).await?;
+    loop {
+        channel.receiver.receive_bytes().await?;
+    }
+}
+
+async fn connect_to_any(addresses: &[IpAddr], port: u16) -> io::Result<TcpStream> {
     let patience = if addresses.len() == 1 { CONNECT_PATIENCE } else { ATTEMPT_PATIENCE };
     let mut first_error = None;
     for address in addresses {
         match timeout(patience, TcpStream::connect(SocketAddr::new(*address, port))).await {
             Ok(Ok(socket)) => return Ok(socket),
             Ok(Err(error)) => first_error.get_or_insert(error),
-            Err(_) => first_error.get_or_insert(io::ErrorKind::TimedOut.into()),
+            Err(late) => first_error.get_or_insert(late.into()),
         };
     }
-    Err(Trouble::Failed(first_error.unwrap_or_else(|| io::Error::other("the name has no address"))))
+    Err(first_error.unwrap_or_else(|| io::Error::other("the name has no address")))
 }
 
 async fn tunnel(proxy: &Intercept, to: http::Uri) -> io::Result<TcpStream> {

@@ -49,6 +49,14 @@ pub enum Refusal {
     OwnHost(IpAddr),
     #[error("it is a local name; the operator can open it with `[egress.routes]`")]
     LocalName,
+    #[error("the sandbox has no agent")]
+    NoAgent,
+    #[error("the rules changed while the connection was open, and now {0}")]
+    NoLonger(Box<Self>),
+    #[error("a connection to another host asked for it by TLS name or Host header, and {0}")]
+    Fronted(Box<Self>),
+    #[error("the connection began as TLS or HTTP, but the host that it asks for cannot be read")]
+    UnreadableOpening,
 }
 
 impl Rules {
@@ -81,6 +89,12 @@ impl Policy {
             _ if rules.allow.iter().any(|pattern| pattern.matches(&to.host, to.port)) => Ok(Way::Out),
             _ => Err(Refusal::NotAllowed),
         }
+    }
+
+    /// Judges an open connection by new rules. `address` is where its name led.
+    pub fn judge_again(&self, rules: &Rules, to: &Endpoint, address: Option<IpAddr>) -> Result<(), Refusal> {
+        self.judge(rules, to)?;
+        address.map_or(Ok(()), |address| rules.check_not_denied(&Host::Address(unwrapped(address)), to.port))
     }
 
     /// Those of a destination's addresses that may be connected to. `own` are this host's.
@@ -217,6 +231,15 @@ mod tests {
             &[],
         );
         assert_eq!(direct, Err(Refusal::NotPublic(made_up[0])));
+    }
+
+    #[test]
+    fn an_open_connection_is_refused_once_its_name_or_its_address_is() {
+        let (policy, to) = (policy(json!({})), endpoint("site.test:443"));
+        let judge = |allow, deny| policy.judge_again(&rules("a", allow, deny), &to, PUBLIC.parse().ok());
+        assert_eq!(judge(&["*.test"], &["other.test"]), Ok(()));
+        assert_eq!(judge(&["other.test"], &[]), Err(Refusal::NotAllowed));
+        assert!(matches!(judge(&["*"], &["93.184.0.0/16"]), Err(Refusal::Denied(_))));
     }
 
     #[test]

@@ -7,7 +7,7 @@ use simple_dns::{CLASS, Packet, PacketFlag, QTYPE, ResourceRecord, TYPE};
 
 pub const PORT: u16 = 53;
 
-pub const MAX_QUERY_BYTES: usize = 1_500;
+pub const MAX_PACKET_BYTES: usize = 1_500;
 
 /// Short, since stand-in addresses do not outlast the runner.
 const TIME_TO_LIVE_SECONDS: u32 = 30;

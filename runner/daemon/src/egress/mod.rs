@@ -1,26 +1,33 @@
-//! The sandbox's only way out: connections are redirected here, and passed over the link with their host names.
+//! The sandbox's only way out: connections are led here, and passed over the link with their host names.
 
 mod dns;
+mod lookup;
 mod names;
 mod netlink;
+pub mod proxy;
 pub mod redirect;
 
 use std::collections::VecDeque;
 use std::io;
-use std::net::Ipv4Addr;
-use std::sync::{Arc, OnceLock};
+use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
+use gangway_protocol::RESOLVER;
+use gangway_protocol::channel::BrokenOff;
 use gangway_protocol::frames::{Destination, Verdict};
 use gangway_protocol::link::{Link, OpenChannel};
-use gangway_protocol::{RESOLVER, relay};
+use gangway_protocol::relay::Connection;
 use parking_lot::Mutex;
+use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{Instant, timeout};
 
 use self::names::Names;
+use self::proxy::Wish;
 use crate::serve::ACCEPT_RETRY;
+use crate::system;
 
 /// How long a new connection waits for a link, and for a free channel on it.
 const LINK_PATIENCE: Duration = Duration::from_secs(30);
@@ -33,42 +40,75 @@ const MAX_REMEMBERED_TROUBLE: usize = 64;
 /// A page can fail on hundreds of hosts; the first few tell the story.
 const MAX_REPORTED_TROUBLE: usize = 4;
 
+/// An image sets this to `off` to have proxy variables even where the redirect would work.
+const REDIRECT_VARIABLE: &str = "GANGWAY_REDIRECT";
+
+/// How programs' connections leave the sandbox.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Mode {
+    #[default]
+    Redirect,
+    Proxy,
+    /// The sandbox has an ordinary network, and the runner takes no part.
+    Direct,
+}
+
 #[derive(Default)]
 pub struct Egress {
+    pub mode: Mode,
     names: Mutex<Names>,
     link: watch::Sender<Option<Link>>,
     trouble: Mutex<VecDeque<(Instant, String)>>,
-    unavailable: OnceLock<String>,
+}
+
+/// Sets up the redirect, or else the proxy's variables. Call it before any other thread exists.
+pub fn capture_connections() -> Mode {
+    if std::env::var_os(REDIRECT_VARIABLE).is_none_or(|value| value != "off") {
+        match redirect::set_up() {
+            Ok(()) => return Mode::Redirect,
+            Err(error) => {
+                tracing::warn!(%error, "cannot redirect connections, so programs get proxy variables")
+            }
+        }
+    }
+    system::set_variables(proxy::variables());
+    Mode::Proxy
 }
 
 impl Egress {
-    /// Starts answering the lookups and connections that [`redirect::set_up`] sends here.
-    pub async fn listen(self: &Arc<Self>) -> io::Result<()> {
-        tokio::spawn(self.clone().answer_lookups(UdpSocket::bind((RESOLVER, dns::PORT)).await?));
-        tokio::spawn(self.clone().accept_connections(TcpListener::bind(redirect::ENTRY).await?));
-        Ok(())
+    pub fn new(mode: Mode) -> Self {
+        Self { mode, ..Self::default() }
     }
 
-    /// Records that the sandbox has no way out, for results to say.
-    pub fn give_up(&self, error: &io::Error) {
-        tracing::error!(%error, "cannot redirect connections");
-        self.unavailable.get_or_init(|| {
-            format!("This sandbox has no network: the host's kernel must offer nftables with NAT ({error}).")
-        });
+    /// Starts answering the lookups and connections that [`capture_connections`] sends here.
+    pub async fn listen(self: &Arc<Self>) -> io::Result<()> {
+        let entry = match self.mode {
+            Mode::Redirect => {
+                tokio::spawn(self.clone().answer_lookups(UdpSocket::bind((RESOLVER, dns::PORT)).await?));
+                redirect::ENTRY
+            }
+            Mode::Proxy => proxy::ADDRESS,
+            Mode::Direct => return Ok(()),
+        };
+        tokio::spawn(self.clone().accept_connections(TcpListener::bind(entry).await?));
+        Ok(())
     }
 
     pub fn use_link(&self, link: Link) {
         self.link.send_replace(Some(link));
     }
 
-    /// The stand-in address at which connections reach `name`.
-    pub fn address_of(&self, name: &str) -> Ipv4Addr {
-        self.names.lock().address_of(name)
+    /// The addresses at which the runner's own connections reach `name`.
+    pub async fn addresses_of(&self, name: &str) -> io::Result<Vec<IpAddr>> {
+        match self.mode {
+            Mode::Direct => lookup::addresses_of(name).await,
+            Mode::Redirect | Mode::Proxy => Ok(vec![self.names.lock().address_of(name).into()]),
+        }
     }
 
     /// What went wrong with connections since then, a sentence for each kind.
     pub fn trouble_since(&self, since: Instant) -> Vec<String> {
-        let mut distinct: Vec<String> = self.unavailable.get().cloned().into_iter().collect();
+        let mut distinct: Vec<String> = Vec::new();
         for (at, trouble) in self.trouble.lock().iter() {
             if *at >= since && !distinct.contains(trouble) {
                 distinct.push(trouble.clone());
@@ -82,10 +122,10 @@ impl Egress {
     }
 
     async fn answer_lookups(self: Arc<Self>, socket: UdpSocket) {
-        let mut query = [0; dns::MAX_QUERY_BYTES];
+        let mut query = [0; dns::MAX_PACKET_BYTES];
         loop {
             if let Ok((length, client)) = socket.recv_from(&mut query).await
-                && let Some(answer) = dns::answer(&query[..length], |name| self.address_of(name))
+                && let Some(answer) = dns::answer(&query[..length], |name| self.names.lock().address_of(name))
             {
                 // A client that misses its answer asks again.
                 let _ = socket.send_to(&answer, client).await;
@@ -102,33 +142,35 @@ impl Egress {
             };
             let egress = self.clone();
             tokio::spawn(async move {
-                egress.forward(socket).await;
+                egress.forward(Connection::new(socket)).await;
                 drop(place);
             });
         }
     }
 
-    async fn forward(&self, socket: TcpStream) {
-        let Some(destination) = self.destination_of(&socket) else {
-            return relay::reset(socket);
+    /// Trouble is remembered before the connection is dropped, since the reset may end the call that reports it.
+    async fn forward(&self, mut connection: Connection) {
+        let wish = match self.mode {
+            Mode::Proxy => proxy::read_wish(&mut connection.socket).await.ok(),
+            Mode::Redirect | Mode::Direct => self.destination_of(&connection.socket).map(Wish::to_reach),
         };
-        match self.connect(&destination).await {
-            Ok((link, mut channel)) => {
-                let note_if_link_dropped = || {
-                    if link.is_closed() {
-                        self.remember(format!(
-                            "The connection to {destination} was reset, because the link to the bridge dropped. \
-                             Trying again should work."
-                        ));
-                    }
-                };
-                relay::relay(&mut channel, socket, note_if_link_dropped).await;
-            }
-            Err(trouble) => {
-                // Remembered first, since the reset may end the call that should report it.
-                self.remember(trouble);
-                relay::reset(socket);
-            }
+        let Some(Wish { destination, reply, first_bytes }) = wish else { return };
+        let (link, mut channel) = match self.connect(&destination).await {
+            Ok(connected) => connected,
+            Err(trouble) => return self.remember(trouble),
+        };
+        let carrying = async {
+            connection.socket.write_all(reply).await?;
+            channel.sender.send_bytes(&first_bytes).await?;
+            connection.relay(&mut channel, |_| Ok(()), |_| {}).await
+        };
+        match carrying.await.map_err(io::Error::downcast) {
+            Err(Ok(BrokenOff(why))) => self.remember(why),
+            Err(Err(_)) if link.is_closed() && !connection.is_whole() => self.remember(format!(
+                "The connection to {destination} was reset, because the link to the bridge dropped. \
+                 Trying again should work."
+            )),
+            _ => {}
         }
     }
 
@@ -150,9 +192,12 @@ impl Egress {
         };
         match asking.await {
             Ok(Verdict::Connected) => Ok((link, channel)),
-            Ok(Verdict::Refused { reason }) => Err(format!("Egress to {destination} was refused: {reason}.")),
+            Ok(Verdict::Refused { reason }) => Err(destination.refused_because(&reason)),
             Ok(Verdict::Failed { reason }) => Err(failed(&reason)),
-            Err(_) => Err(failed("the link to the bridge dropped, so the connection was reset")),
+            Err(_) if link.is_closed() => {
+                Err(failed("the link to the bridge dropped, so the connection was reset"))
+            }
+            Err(_) => Err(failed("too many connections are open")),
         }
     }
 

@@ -32,9 +32,7 @@ const BOOTSTRAP: &str = concat!(
 );
 
 /// Added to the image's environment, so that nothing waits for a person and output comes as it is made.
-const UNATTENDED: [(&str, &str); 12] = [
-    ("HOME", HOME),
-    ("USER", "root"),
+const UNATTENDED: [(&str, &str); 10] = [
     ("TERM", "dumb"),
     ("NO_COLOR", "1"),
     ("PAGER", "cat"),
@@ -69,7 +67,7 @@ impl Shells {
         // The agent may have killed it.
         spare
             .and_then(|mut spare| matches!(spare.child.try_wait(), Ok(None)).then_some(spare))
-            .map_or_else(Shell::start, Ok)
+            .map_or_else(|| best_shell(Shell::start), Ok)
     }
 
     pub fn prepare_spare(self: &Arc<Self>) {
@@ -78,7 +76,7 @@ impl Shells {
             let mut spare = shells.spare.lock();
             // Not a stand-in for bash, which the agent may be about to install.
             if spare.is_none() {
-                *spare = Shell::start_program("bash").ok();
+                *spare = Shell::start("bash").ok();
             }
         });
     }
@@ -149,25 +147,29 @@ impl Shell {
         folder.starts_with('/').then_some(folder)
     }
 
-    fn start() -> io::Result<Self> {
-        Self::start_program("bash").or_else(|error| match error.kind() {
-            io::ErrorKind::NotFound => Self::start_program("sh"),
-            _ => Err(error),
-        })
-    }
-
-    fn start_program(program: &'static str) -> io::Result<Self> {
+    fn start(program: &'static str) -> io::Result<Self> {
         let folder_report = rustix::fs::memfd_create("folder", rustix::fs::MemfdFlags::CLOEXEC)?.into();
         let mut command = Command::new(program);
-        command.args(["-c", BOOTSTRAP]).envs(UNATTENDED).current_dir("/").kill_on_drop(true);
+        command.args(["-c", BOOTSTRAP]).envs(identity()).envs(UNATTENDED).current_dir("/").kill_on_drop(true);
         system::in_new_session(&mut command);
-        if std::env::var_os("LANG").is_none() {
-            command.env("LANG", "C.UTF-8");
-        }
         let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let session = child.id().inspect(|id| system::prefer_as_memory_victim(*id)).map(Session);
         Ok(Self { program, child, session: session.ok_or(io::ErrorKind::NotFound)?, folder_report })
     }
+}
+
+/// Starts bash, or sh in an image that lacks it.
+fn best_shell<T>(start: impl Fn(&'static str) -> io::Result<T>) -> io::Result<T> {
+    start("bash").or_else(|error| match error.kind() {
+        io::ErrorKind::NotFound => start("sh"),
+        _ => Err(error),
+    })
+}
+
+/// What every shell adds to the image's environment.
+fn identity() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let language = std::env::var_os("LANG").is_none().then_some(("LANG", "C.UTF-8"));
+    [("HOME", HOME), ("USER", "root")].into_iter().chain(language)
 }
 
 fn quoted(text: &str) -> String {

@@ -9,13 +9,13 @@ use gangway_protocol::tools::http_request::{HttpRequest, Method};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, TRANSFER_ENCODING};
 use reqwest::redirect::{Action, Attempt, Policy};
-use reqwest::{Client, Response};
+use reqwest::{Client, ClientBuilder, Proxy, Response};
 use serde::de::IgnoredAny;
 use url::{Host, Url};
 
 use crate::context::Context;
-use crate::egress::Egress;
 use crate::egress::redirect::OWN_ADDRESS;
+use crate::egress::{Egress, Mode, proxy};
 use crate::tools::{Failure, blocking};
 
 const MAX_REDIRECTS: usize = 10;
@@ -60,10 +60,13 @@ pub async fn send(call: HttpRequest, url: Url, context: &Context) -> Result<Resp
 
 /// A client serves one call, so that a changed policy or certificate store counts at once. This blocks.
 fn client(egress: &Arc<Egress>) -> reqwest::Result<Client> {
+    let proxy = (egress.mode == Mode::Proxy).then(|| Proxy::all(proxy::url())).transpose()?;
     let builder = || {
-        Client::builder()
-            .no_proxy()
-            .dns_resolver(StandIns(egress.clone()))
+        proxy
+            .iter()
+            .cloned()
+            .fold(Client::builder().no_proxy(), ClientBuilder::proxy)
+            .dns_resolver(Resolver(egress.clone()))
             .redirect(Policy::custom(follow))
             .referer(false)
             .user_agent(USER_AGENT)
@@ -77,12 +80,15 @@ fn client(egress: &Arc<Egress>) -> reqwest::Result<Client> {
 }
 
 /// The runner is static, so it cannot use the C library's name lookup.
-struct StandIns(Arc<Egress>);
+struct Resolver(Arc<Egress>);
 
-impl Resolve for StandIns {
+impl Resolve for Resolver {
     fn resolve(&self, name: Name) -> Resolving {
-        let address = SocketAddr::from((self.0.address_of(name.as_str()), 0));
-        Box::pin(async move { Ok(Box::new(std::iter::once(address)) as Addrs) })
+        let egress = self.0.clone();
+        Box::pin(async move {
+            let addresses = egress.addresses_of(name.as_str()).await?;
+            Ok(Box::new(addresses.into_iter().map(|address| SocketAddr::new(address, 0))) as Addrs)
+        })
     }
 }
 
