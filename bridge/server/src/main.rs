@@ -34,6 +34,8 @@ enum Command {
     Chat(commands::chat::Options),
     /// Run a command in an agent's sandbox
     Exec(commands::exec::Options),
+    /// Open an interactive terminal in an agent's sandbox
+    Shell(commands::shell::Options),
     /// Copy a file into or out of an agent's sandbox
     Cp(commands::cp::Options),
     /// Check that this host can run the bridge, and say how to mend what cannot work
@@ -64,6 +66,7 @@ async fn run(command_line: CommandLine) -> anyhow::Result<ExitCode> {
         Command::Serve(options) => commands::serve::run(config, options).await,
         Command::Chat(options) => commands::chat::run(config, options).await,
         Command::Exec(options) => commands::exec::run(config, options).await,
+        Command::Shell(options) => commands::shell::run(config, options).await,
         Command::Cp(options) => commands::cp::run(config, options).await,
         Command::Doctor => commands::doctor::run(config).await,
         Command::BuildImage => commands::build_image::run(config).await,

@@ -1,6 +1,7 @@
 //! The HTTP API, as the commands use it.
 
 mod address;
+pub mod shell;
 pub mod shell_result;
 
 use std::time::Duration;
@@ -208,7 +209,7 @@ async fn send(request: RequestBuilder, patience: Duration) -> Result<Response> {
     let sent = timeout(patience, request.send()).await.map_err(ClientError::broken)?;
     let response = sent.map_err(ClientError::broken)?;
     let status = response.status();
-    if status.is_success() {
+    if status.is_success() || status == StatusCode::SWITCHING_PROTOCOLS {
         return Ok(response);
     }
     // Any other body is from a proxy in between.

@@ -7,6 +7,7 @@ pub mod doctor;
 pub mod exec;
 pub mod purge;
 pub mod serve;
+pub mod shell;
 
 /// The agent of someone who names none.
 const DEFAULT_AGENT: &str = "me";
