@@ -111,7 +111,8 @@ impl Records {
             let Some(record) = self.store.agent(&id).await? else { continue };
             let redactor = self.agent_from(record)?.secrets.redactor();
             entries.extend(counts.into_iter().map(|(verdict, count)| {
-                let verdict = AuditedVerdict { host: redactor.text(verdict.host), ..verdict };
+                let reason = verdict.reason.map(|reason| redactor.text(reason));
+                let verdict = AuditedVerdict { host: redactor.text(verdict.host), reason, ..verdict };
                 (id.clone(), AuditKind::Egress { verdict, count })
             }));
         }
