@@ -36,7 +36,11 @@ pub struct Channel {
 pub struct BrokenOff(pub String);
 
 impl Channel {
-    pub(crate) fn new(stream: impl AsyncRead + AsyncWrite + Send + 'static, pace: &Pace) -> Self {
+    pub fn new(stream: impl AsyncRead + AsyncWrite + Send + 'static) -> Self {
+        Self::paced(stream, &Pace::new())
+    }
+
+    pub(crate) fn paced(stream: impl AsyncRead + AsyncWrite + Send + 'static, pace: &Pace) -> Self {
         let (reader, writer) = tokio::io::split(stream);
         Self { sender: Sender::new(Box::new(writer)), receiver: Receiver::new(Box::new(pace.limit(reader))) }
     }

@@ -104,7 +104,7 @@ impl Link {
             while let Some(Some(stream)) = closed.run_until_cancelled(poll_fn(|task| driver.poll(task))).await
             {
                 if let Ok(place) = places.clone().try_acquire_owned() {
-                    tokio::spawn(serve(Channel::new(stream.compat(), &pace)).map(|()| drop(place)));
+                    tokio::spawn(serve(Channel::paced(stream.compat(), &pace)).map(|()| drop(place)));
                 }
             }
             // This comes before the channels end, so that their users can tell why they did.
@@ -119,7 +119,7 @@ impl Link {
             let (reply, stream) = oneshot::channel();
             self.requests.send(reply).await.ok()?;
             Some(OpenChannel {
-                channel: Channel::new(stream.await.ok()?.compat(), &self.pace),
+                channel: Channel::paced(stream.await.ok()?.compat(), &self.pace),
                 _place: place,
             })
         };
