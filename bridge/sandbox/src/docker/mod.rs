@@ -98,6 +98,25 @@ impl Engine {
     }
 }
 
+/// Tries again while the engine reports a conflict, as it does while it finishes what a dead bridge asked of it.
+async fn outwait_conflict<T, F>(attempt: impl Fn() -> F) -> Result<T, ApiError>
+where
+    F: Future<Output = Result<T, ApiError>>,
+{
+    const PAUSE: Duration = Duration::from_millis(100);
+    const MAX_PAUSES: u32 = 300;
+
+    for _ in 0..MAX_PAUSES {
+        match attempt().await {
+            Err(ApiError::DockerResponseServerError { status_code: 409, .. }) => {
+                tokio::time::sleep(PAUSE).await
+            }
+            outcome => return outcome,
+        }
+    }
+    attempt().await
+}
+
 /// Turns "no such thing" into `None`.
 fn found<T>(outcome: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
     match outcome {

@@ -44,8 +44,8 @@ impl Engine {
     /// Removes a container, running or not, with the unnamed volumes that its image asked for.
     pub(super) async fn remove_container(&self, name: &str) -> Result<(), DockerError> {
         let options = RemoveContainerOptionsBuilder::new().force(true).v(true).build();
-        found(self.docker.remove_container(name, Some(options)).await)
-            .map(drop)
-            .map_err(self.failed_to("remove a container"))
+        let remove =
+            || async { found(self.docker.remove_container(name, Some(options.clone())).await).map(drop) };
+        super::outwait_conflict(remove).await.map_err(self.failed_to("remove a container"))
     }
 }

@@ -5,10 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bollard::models::{HostConfig, Mount};
-use bollard::query_parameters::{CreateContainerOptionsBuilder, UploadToContainerOptionsBuilder};
+use bollard::query_parameters::{
+    CreateContainerOptionsBuilder, RemoveContainerOptionsBuilder, UploadToContainerOptionsBuilder,
+};
 use futures::TryStreamExt;
 
-use super::{DockerError, Engine, archive, install_labels, shape};
+use super::{DockerError, Engine, archive, found, install_labels, outwait_conflict, shape};
 
 const FOLDER: &str = "/.gangway";
 
@@ -59,8 +61,6 @@ impl RunnerVolume {
     pub async fn ensure_installed(&self, image: &str) -> Result<(), DockerError> {
         let _one_at_a_time = self.installing.lock().await;
         if !self.is_installed.load(Ordering::Relaxed) {
-            // One may be left from a bridge that died halfway.
-            self.engine.remove_container(&self.name()).await?;
             let installed = self.install_through_container(image).await;
             self.engine.remove_container(&self.name()).await?;
             installed?;
@@ -84,9 +84,18 @@ impl RunnerVolume {
 
         let (docker, name) = (&self.engine.docker, self.name());
         let steps = async {
-            docker
-                .create_container(Some(CreateContainerOptionsBuilder::new().name(&name).build()), container)
-                .await?;
+            let replace = || async {
+                // One may be left, or still be coming, from a bridge that died halfway.
+                let forced = RemoveContainerOptionsBuilder::new().force(true).v(true).build();
+                found(docker.remove_container(&name, Some(forced)).await)?;
+                docker
+                    .create_container(
+                        Some(CreateContainerOptionsBuilder::new().name(&name).build()),
+                        container.clone(),
+                    )
+                    .await
+            };
+            outwait_conflict(replace).await?;
             let into_folder = UploadToContainerOptionsBuilder::new().path(FOLDER).build();
             docker.upload_to_container(&name, Some(into_folder), bollard::body_full(binary)).await?;
             docker.start_container(&name, None).await?;
