@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use gangway_tests::bridge::{Bridge, Setup};
 use gangway_tests::client::{Agent, content};
-use gangway_tests::{assert_has, docker, eventually};
+use gangway_tests::{assert_has, assert_lacks, docker, eventually};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -164,4 +164,40 @@ async fn without_the_redirect_proxy_variables_lead_to_the_same_policy() {
         let refused = agent.call(tool, json!({"url": "http://other.test/"})).await;
         assert!(refused["is_error"] == true && content(&refused).contains(refusal), "{refused}");
     }
+}
+
+/// Serves its folder, and as the only name server gives `served.test` the address in its argument.
+const SITE_AND_NAME_SERVER: &str = r#"
+import http.server, socket, sys, threading
+names = socket.socket(type=socket.SOCK_DGRAM)
+names.bind(("127.0.0.1", 53))
+threading.Thread(target=http.server.HTTPServer(("", 80), http.server.SimpleHTTPRequestHandler).serve_forever).start()
+open("ready", "w")
+while True:
+    query, client = names.recvfrom(512)
+    known = b"\x06served\x04test\0\0\x01" in query
+    record = b"\xc0\x0c\0\x01\0\x01\0\0\0\0\0\x04" + socket.inet_aton(sys.argv[1])
+    names.sendto(query[:2] + bytes([129, 128, 0, 1, 0, known, 0, 0, 0, 0]) + query[12:] + record * known, client)
+"#;
+
+#[tokio::test]
+async fn on_a_direct_network_http_request_follows_the_sandboxs_hosts_and_name_servers() {
+    let bridge = Setup::default().sandbox("network = \"direct\"").start().await;
+    let agent = bridge.agent("a");
+    agent.upload("serve.py", SITE_AND_NAME_SERVER).await;
+    // From here on, no lookup and no connection leaves this container.
+    agent
+        .shell(
+            "printf 'nameserver 127.0.0.1\\nsearch test\\n' >/etc/resolv.conf
+            own=$(hostname -I | cut -d' ' -f1); echo $own listed.test >>/etc/hosts; echo reached >page
+            python3 serve.py $own >/dev/null 2>&1 &
+            until [ -e ready ]; do sleep 0.05; done",
+        )
+        .await;
+    assert_lacks!(agent.shell("env").await, "proxy");
+    let fetch = async |host| agent.call("http_request", json!({"url": format!("http://{host}/page")})).await;
+    for host in ["listed.test", "served.test", "served"] {
+        assert_has!(fetch(host).await["content"], "reached");
+    }
+    assert_has!(fetch("absent.test").await["content"], "the name absent.test does not resolve");
 }
