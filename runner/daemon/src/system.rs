@@ -63,13 +63,20 @@ pub fn prefer_as_memory_victim(process: u32) {
 
 /// How many of the sandbox's processes the kernel has killed for lack of memory.
 pub fn memory_kills() -> u64 {
-    let count = |path| {
-        let counters = std::fs::read_to_string(path).ok()?;
-        counters.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
-    };
-    count("/sys/fs/cgroup/memory.events")
-        .or_else(|| count("/sys/fs/cgroup/memory/memory.oom_control"))
+    counter("/sys/fs/cgroup/memory.events", "oom_kill ")
+        .or_else(|| counter("/sys/fs/cgroup/memory/memory.oom_control", "oom_kill "))
         .unwrap_or(0)
+}
+
+/// How many processes and threads could not start because of the sandbox's limit.
+pub fn refused_forks() -> u64 {
+    counter("/sys/fs/cgroup/pids.events", "max ")
+        .or_else(|| counter("/sys/fs/cgroup/pids/pids.events", "max "))
+        .unwrap_or(0)
+}
+
+fn counter(path: &str, name: &str) -> Option<u64> {
+    std::fs::read_to_string(path).ok()?.lines().find_map(|line| line.strip_prefix(name)?.parse().ok())
 }
 
 /// The sandbox's memory limit in bytes.

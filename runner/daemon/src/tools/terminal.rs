@@ -49,12 +49,15 @@ impl Run for Terminal {
             ));
         }
         let folder = starting_folder(&self, context)?;
-        let memory_kills = system::memory_kills();
+        let (memory_kills, refused_forks) = (system::memory_kills(), system::refused_forks());
         context.watch_egress();
         let mut shell = context.machine.shells.take().map_err(cannot_start)?;
         let pipes = shell.run(&self.command, &folder, context.environment()).await.map_err(cannot_start)?;
 
         let (end, stdout, stderr) = follow(&mut shell, pipes, self.timeout, context).await;
+        if system::refused_forks() > refused_forks {
+            context.note("A process could not start at the sandbox's limit (the `pids` setting).".to_owned());
+        }
         context.machine.shells.prepare_spare();
         let end = end.map_err(|error| Failure(format!("Lost track of the shell: {error}.")))?;
         let (outcome, exit_code) =
