@@ -105,6 +105,11 @@ impl Agent {
         result["details"]["stdout"].as_str().unwrap().to_owned()
     }
 
+    /// Runs a command, and returns what a model would read of it.
+    pub async fn said(&self, command: &str) -> String {
+        content(&self.call("terminal", json!({"command": command, "timeout": 120})).await).to_owned()
+    }
+
     /// A request to the files route.
     pub fn file(&self, method: Method, path: &str) -> RequestBuilder {
         self.client.request(method, &format!("{}/files", self.path)).query(&[("path", path)])
