@@ -1,10 +1,12 @@
-//! Times a `terminal` call through the HTTP API, beside other ways to run the same command.
+//! Times a `terminal` call through the HTTP API, beside other ways to run the same command, and then the
+//! first command of a sandbox.
 //!
 //! The ways take turns, so that a noisy host slows them all alike. To add a row, add to `ways` or [`COMMANDS`].
 
 // Like a test, it fails by a panic.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod starts;
 mod table;
 
 use std::process::Command;
@@ -76,6 +78,7 @@ async fn main() {
                 );
             }
         }
+        starts::measure(samples).await;
     };
     // Returning lets the bridge purge its container.
     tokio::select! {

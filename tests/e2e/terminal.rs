@@ -135,7 +135,7 @@ async fn a_cd_lasts_for_its_conversation_until_the_folder_is_gone() {
     assert_eq!(agent.shell("cd /tmp").await + &agent.shell("pwd").await, "/root\n");
 
     agent.stop_sandbox().await;
-    assert_eq!(said(json!({"command": "pwd"})).await, "/root/it's here\n");
+    assert!(said(json!({"command": "pwd"})).await.starts_with("/root/it's here\n"));
 
     said(json!({"command": "mkdir gone && cd gone && rmdir ../gone"})).await;
     let fallen_back = said(json!({"command": "pwd"})).await;

@@ -40,7 +40,7 @@ impl Setup {
         self
     }
 
-    /// Adds a line to the `[sandbox]` table.
+    /// Adds a line to the `[sandbox]` table. There is no pool unless a line sets one.
     pub fn sandbox(mut self, line: &str) -> Self {
         self.sandbox += &format!("{line}\n");
         self
@@ -73,9 +73,10 @@ impl Setup {
     pub fn install(self) -> Install {
         let folder = tempfile::tempdir().unwrap();
         let Self { top, agent, sandbox, tables, routes, environment, files } = self;
+        let pool = if sandbox.contains("pool =") { "" } else { "pool = 0\n" };
         let configuration = format!(
             "listen = \"127.0.0.1:0\"\ndata_dir = \"data\"\n{top}\
-             [agent]\negress_allow = []\n{agent}[sandbox]\n{sandbox}{tables}[egress.routes]\n{routes}"
+             [agent]\negress_allow = []\n{agent}[sandbox]\n{pool}{sandbox}{tables}[egress.routes]\n{routes}"
         );
         fs::write(folder.path().join("gangway.toml"), configuration).unwrap();
         for (name, content) in files {
@@ -123,6 +124,11 @@ impl Install {
     /// All that this install's bridges have printed.
     pub fn log(&self) -> String {
         fs::read_to_string(self.folder().join("log")).unwrap_or_default()
+    }
+
+    /// Waits until its bridges have logged something this often.
+    pub async fn until_logged(&self, message: &str, times: usize) {
+        eventually(message, async || self.log().matches(message).count() >= times).await;
     }
 
     /// The ids of this install's containers, running or not.

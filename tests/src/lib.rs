@@ -5,6 +5,7 @@
 
 pub mod bridge;
 pub mod client;
+pub mod engine;
 pub mod provider;
 pub mod site;
 

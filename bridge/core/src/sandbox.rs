@@ -91,6 +91,14 @@ pub struct SandboxStatus {
     pub container: Option<String>,
     /// Null unless it is running.
     pub usage: Option<SandboxUsage>,
+    /// The image that the next reset applies, if the container has another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pending_image: Option<String>,
+}
+
+impl SandboxStatus {
+    pub const NONE: Self =
+        Self { state: SandboxState::None, container: None, usage: None, pending_image: None };
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -108,6 +116,8 @@ pub struct SandboxUsage {
     pub pids: Option<u64>,
     /// Since it last started.
     pub cpu_seconds: Option<f64>,
+    /// Its files, in `/root` and elsewhere, when they were last measured.
+    pub disk_bytes: Option<u64>,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -36,9 +36,13 @@ pub fn default_name() -> String {
 
 impl Engine {
     pub async fn has_image(&self, image: &str) -> Result<bool, DockerError> {
-        Ok(found(self.docker.inspect_image(image).await)
-            .map_err(self.failed_to("inspect an image"))?
-            .is_some())
+        Ok(self.image_id(image).await?.is_some())
+    }
+
+    pub(super) async fn image_id(&self, image: &str) -> Result<Option<String>, DockerError> {
+        let inspected =
+            found(self.docker.inspect_image(image).await).map_err(self.failed_to("inspect an image"))?;
+        Ok(inspected.and_then(|image| image.id))
     }
 
     /// Pulls an image unless the engine has it.

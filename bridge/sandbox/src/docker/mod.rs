@@ -3,6 +3,8 @@
 mod container;
 mod exec;
 pub mod image;
+mod limits;
+mod meter;
 mod purge;
 mod runner;
 mod shape;
@@ -15,6 +17,7 @@ use bollard::errors::Error as ApiError;
 use gangway_core::sandbox::SandboxError;
 
 pub use self::container::Containers;
+pub(crate) use self::container::Found;
 pub use self::purge::Purged;
 pub use self::runner::RunnerBinary;
 pub(crate) use self::shape::Shape;
@@ -70,18 +73,6 @@ impl Engine {
     pub async fn release(&self) -> Result<String, DockerError> {
         let version = self.docker.version().await.map_err(self.failed_to("tell its version"))?;
         Ok(version.version.unwrap_or_default())
-    }
-
-    /// The settings whose limits this engine cannot enforce.
-    pub async fn unenforced_limits(&self) -> Result<Vec<&'static str>, DockerError> {
-        let info = self.docker.info().await.map_err(self.failed_to("describe itself"))?;
-        let limits =
-            [("memory_mb", info.memory_limit), ("cpus", info.cpu_cfs_quota), ("pids", info.pids_limit)];
-        Ok(limits
-            .into_iter()
-            .filter(|(_, is_enforced)| *is_enforced == Some(false))
-            .map(|(name, _)| name)
-            .collect())
     }
 
     fn failed_to(&self, action: &'static str) -> impl Fn(ApiError) -> DockerError {

@@ -1,7 +1,9 @@
-//! Removing containers, and all that an install has made.
+//! Listing and removing all that an install has made.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
+use bollard::models::{ContainerSummary, Volume};
 use bollard::query_parameters::{
     ListContainersOptionsBuilder, ListVolumesOptionsBuilder, RemoveContainerOptionsBuilder,
     RemoveVolumeOptions,
@@ -12,6 +14,9 @@ use super::{DockerError, Engine, INSTALL_LABEL, found};
 
 const REMOVALS_AT_ONCE: usize = 8;
 
+/// The engine may still be making or removing a container for a bridge that has just ended.
+const SETTLING_PAUSE: Duration = Duration::from_secs(2);
+
 #[derive(Debug)]
 pub struct Purged {
     pub containers: usize,
@@ -21,24 +26,37 @@ pub struct Purged {
 impl Engine {
     /// Removes every container and volume that carries this install's label. Images are shared, and stay.
     pub async fn purge(&self, install: &str) -> Result<Purged, DockerError> {
-        let labelled = HashMap::from([("label", vec![format!("{INSTALL_LABEL}={install}")])]);
+        if let Ok(purged) = self.purge_once(install).await {
+            return Ok(purged);
+        }
+        tokio::time::sleep(SETTLING_PAUSE).await;
+        self.purge_once(install).await
+    }
 
-        let options = ListContainersOptionsBuilder::new().all(true).filters(&labelled).build();
-        let containers =
-            self.docker.list_containers(Some(options)).await.map_err(self.failed_to("list containers"))?;
+    async fn purge_once(&self, install: &str) -> Result<Purged, DockerError> {
+        let containers = self.containers_of(install).await?;
         futures::stream::iter(containers.iter().filter_map(|container| container.id.as_deref()))
             .map(Ok)
             .try_for_each_concurrent(REMOVALS_AT_ONCE, |id| self.remove_container(id))
             .await?;
 
-        let options = ListVolumesOptionsBuilder::new().filters(&labelled).build();
-        let listed = self.docker.list_volumes(Some(options)).await.map_err(self.failed_to("list volumes"))?;
-        let volumes = listed.volumes.unwrap_or_default();
+        let volumes = self.volumes_of(install).await?;
         for volume in &volumes {
             let removed = self.docker.remove_volume(&volume.name, None::<RemoveVolumeOptions>).await;
             found(removed).map_err(self.failed_to("remove a volume"))?;
         }
         Ok(Purged { containers: containers.len(), volumes: volumes.len() })
+    }
+
+    pub(super) async fn containers_of(&self, install: &str) -> Result<Vec<ContainerSummary>, DockerError> {
+        let options = ListContainersOptionsBuilder::new().all(true).filters(&labelled(install)).build();
+        self.docker.list_containers(Some(options)).await.map_err(self.failed_to("list containers"))
+    }
+
+    pub(super) async fn volumes_of(&self, install: &str) -> Result<Vec<Volume>, DockerError> {
+        let options = ListVolumesOptionsBuilder::new().filters(&labelled(install)).build();
+        let listed = self.docker.list_volumes(Some(options)).await.map_err(self.failed_to("list volumes"))?;
+        Ok(listed.volumes.unwrap_or_default())
     }
 
     /// Removes a container, running or not, with the unnamed volumes that its image asked for.
@@ -48,4 +66,8 @@ impl Engine {
             .map(drop)
             .map_err(self.failed_to("remove a container"))
     }
+}
+
+fn labelled(install: &str) -> HashMap<&'static str, Vec<String>> {
+    HashMap::from([("label", vec![format!("{INSTALL_LABEL}={install}")])])
 }

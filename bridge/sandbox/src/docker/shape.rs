@@ -10,17 +10,15 @@ use gangway_core::settings::Settings;
 use gangway_protocol::{HOME, RESOLVER};
 
 use super::{image, runner};
-use crate::config::{Network, SandboxConfig};
+use crate::config::{Limit, MEBIBYTE, Network, SandboxConfig};
 
 /// Records what cannot be changed on a container that exists.
 const ISOLATION_LABEL: &str = "gangway.isolation";
 
 const HOST_NAME: &str = "sandbox";
 
-const MEBIBYTE: i64 = 1024 * 1024;
-
 /// Enough for Chromium. A full `/dev/shm` counts as memory, so a small sandbox gets a quarter of its own.
-const SHARED_MEMORY_BYTES: i64 = 256 * MEBIBYTE;
+const SHARED_MEMORY_BYTES: i64 = 256 * MEBIBYTE as i64;
 
 /// A quota rather than a count of processors, which the engine refuses on a host that has fewer.
 const CPU_PERIOD_MICROSECONDS: i64 = 100_000;
@@ -31,13 +29,15 @@ pub struct Shape {
     pub image: String,
     network: Network,
     runtime: Option<String>,
-    memory_bytes: i64,
-    cpu_quota: i64,
-    pids: i64,
+    shared_memory_bytes: i64,
+    memory_bytes: Option<i64>,
+    cpu_quota: Option<i64>,
+    pids: Option<i64>,
 }
 
 impl Shape {
     pub fn of(settings: &Settings, config: &SandboxConfig) -> Self {
+        let memory_bytes = i64::from(settings.memory_mb.get()) * MEBIBYTE as i64;
         Self {
             image: settings
                 .image
@@ -45,10 +45,27 @@ impl Shape {
                 .map_or_else(image::default_name, |image| image.as_str().to_owned()),
             network: config.network,
             runtime: config.runtime.clone(),
-            memory_bytes: i64::from(settings.memory_mb.get()) * MEBIBYTE,
-            cpu_quota: (settings.cpus.get() * CPU_PERIOD_MICROSECONDS as f64).round() as i64,
-            pids: settings.pids.get().into(),
+            shared_memory_bytes: SHARED_MEMORY_BYTES.min(memory_bytes / 4),
+            memory_bytes: Some(memory_bytes),
+            cpu_quota: Some((settings.cpus.get() * CPU_PERIOD_MICROSECONDS as f64).round() as i64),
+            pids: Some(settings.pids.get().into()),
         }
+    }
+
+    pub fn without(mut self, limits: &[Limit]) -> Self {
+        for limit in limits {
+            match limit {
+                Limit::MemoryMb => self.memory_bytes = None,
+                Limit::Cpus => self.cpu_quota = None,
+                Limit::Pids => self.pids = None,
+            }
+        }
+        self
+    }
+
+    /// Whether the two differ only in what can be changed on a running container.
+    pub fn can_become(&self, other: &Self) -> bool {
+        self.clone().without(&Limit::ALL) == other.clone().without(&Limit::ALL)
     }
 
     pub(super) fn container(
@@ -57,23 +74,8 @@ impl Shape {
         home: String,
         runner: Mount,
     ) -> ContainerCreateBody {
-        let host_config = HostConfig {
-            mounts: Some(vec![volume(home, HOME, labels.clone()), Mount { read_only: Some(true), ..runner }]),
-            runtime: self.runtime.clone(),
-            memory: Some(self.memory_bytes),
-            memory_swap: Some(self.memory_bytes),
-            cpu_period: Some(CPU_PERIOD_MICROSECONDS),
-            cpu_quota: Some(self.cpu_quota),
-            pids_limit: Some(self.pids),
-            shm_size: Some(SHARED_MEMORY_BYTES.min(self.memory_bytes / 4)),
-            // A core dump would fill the volume, or go to the host's own handler.
-            ulimits: Some(vec![ResourcesUlimits {
-                name: Some("core".to_owned()),
-                soft: Some(0),
-                hard: Some(0),
-            }]),
-            ..self.networking()
-        };
+        let mounts = vec![volume(home, HOME, labels.clone()), Mount { read_only: Some(true), ..runner }];
+        let host_config = HostConfig { mounts: Some(mounts), ..self.host_config() };
         labels.insert(ISOLATION_LABEL.to_owned(), self.isolation());
         let command: &[&str] = match self.network {
             Network::Filtered => &[runner::PATH, "init"],
@@ -87,23 +89,41 @@ impl Shape {
         }
     }
 
+    /// All that the engine is asked for but the mounts.
+    pub(super) fn host_config(&self) -> HostConfig {
+        // A core dump would fill the volume, or go to the host's own handler.
+        let no_core_dumps = ResourcesUlimits { name: Some("core".to_owned()), soft: Some(0), hard: Some(0) };
+        HostConfig {
+            runtime: self.runtime.clone(),
+            memory: self.memory_bytes,
+            memory_swap: self.memory_bytes,
+            cpu_period: self.cpu_quota.and(Some(CPU_PERIOD_MICROSECONDS)),
+            cpu_quota: self.cpu_quota,
+            pids_limit: self.pids,
+            shm_size: Some(self.shared_memory_bytes),
+            ulimits: Some(vec![no_core_dumps]),
+            ..self.networking()
+        }
+    }
+
     /// Whether a container with these labels has this network and runtime.
     pub(super) fn has_isolation_of(&self, labels: &HashMap<String, String>) -> bool {
         labels.get(ISOLATION_LABEL).map_or("filtered", String::as_str) == self.isolation()
     }
 
     pub(super) fn has_limits_of(&self, host: &HostConfig) -> bool {
-        (host.memory, host.cpu_quota, host.pids_limit)
-            == (Some(self.memory_bytes), Some(self.cpu_quota), Some(self.pids))
+        [(self.memory_bytes, host.memory), (self.cpu_quota, host.cpu_quota), (self.pids, host.pids_limit)]
+            .iter()
+            .all(|(wanted, actual)| wanted.is_none() || wanted == actual)
     }
 
     pub(super) fn limits(&self) -> ContainerUpdateBody {
         ContainerUpdateBody {
-            memory: Some(self.memory_bytes),
-            memory_swap: Some(self.memory_bytes),
-            cpu_period: Some(CPU_PERIOD_MICROSECONDS),
-            cpu_quota: Some(self.cpu_quota),
-            pids_limit: Some(self.pids),
+            memory: self.memory_bytes,
+            memory_swap: self.memory_bytes,
+            cpu_period: self.cpu_quota.and(Some(CPU_PERIOD_MICROSECONDS)),
+            cpu_quota: self.cpu_quota,
+            pids_limit: self.pids,
             ..Default::default()
         }
     }

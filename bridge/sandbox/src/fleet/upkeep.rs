@@ -1,0 +1,75 @@
+//! Keeping the engine, the store and the ledger in step.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use gangway_core::agent::SandboxId;
+use gangway_core::sandbox::{Home, SandboxError};
+use tokio::time::sleep;
+
+use super::Fleet;
+use crate::sandbox::charge;
+use crate::sandbox::losses::Cause;
+
+/// Far longer than any request can hold on to an agent that has been deleted.
+const REMEMBER_REMOVED: Duration = Duration::from_secs(24 * 60 * 60);
+
+impl Fleet {
+    pub(super) async fn keep_up(self: Arc<Self>, mut orphans: Vec<SandboxId>) {
+        loop {
+            self.remove_leftovers(orphans).await;
+            sleep(self.host.config.upkeep_seconds.get()).await;
+            let all = self.sandboxes_where(|_| true);
+            charge(&self.host, &all.iter().map(Arc::as_ref).collect::<Vec<_>>()).await;
+            self.sandboxes.lock().retain(|_, sandbox| {
+                let state = sandbox.state.lock();
+                !state.is_removed() || state.activity.last_used.elapsed() < REMEMBER_REMOVED
+            });
+            orphans = self.reconcile().await;
+        }
+    }
+
+    /// Adopts the running sandboxes that have an agent, and returns those that are known to have none.
+    pub(super) async fn reconcile(&self) -> Vec<SandboxId> {
+        let mut orphans = Vec::new();
+        let reconciling = async {
+            for (id, is_running) in self.host.containers.list().await? {
+                // In this order, since the pool gives up its claim only after the store has the agent.
+                if self.pool.has_claim_on(&id) {
+                    continue;
+                }
+                match self.host.records.owner(&id).await? {
+                    None => orphans.push(id),
+                    Some(agent) if is_running => {
+                        let sandbox = self.sandbox(&agent);
+                        sandbox.clone().adopt();
+                        // The last bridge may have died between storing that and acting on it.
+                        if agent.settings.suspended {
+                            sandbox.stop(Cause::Asked).await?;
+                        }
+                    }
+                    Some(_) => {}
+                }
+            }
+            Ok::<_, SandboxError>(())
+        };
+        if let Err(error) = reconciling.await {
+            tracing::warn!(%error, "cannot reconcile the sandboxes this time");
+        }
+        orphans
+    }
+
+    async fn remove_leftovers(&self, orphans: Vec<SandboxId>) {
+        if let Err(error) = self.host.containers.clear_meter().await {
+            tracing::warn!(%error, "cannot remove the container that measures disk use");
+        }
+        for id in orphans {
+            match self.host.containers.remove(&id, Home::Wipe).await {
+                Ok(()) => tracing::info!(sandbox = %id, "removed a sandbox that has no agent"),
+                Err(error) => {
+                    tracing::warn!(sandbox = %id, %error, "cannot remove a sandbox that has no agent")
+                }
+            }
+        }
+    }
+}
