@@ -13,7 +13,7 @@ use crate::Error;
 use crate::agent::AgentId;
 use crate::conversation::ConversationKey;
 use crate::event::{Entry, Event, EventKind, Seq, now};
-use crate::queue::Work;
+use crate::queue::{STORE_RETRY, Work};
 use crate::store::{Change, Commit, Page, Store, StoreError};
 use crate::turn::TurnId;
 
@@ -87,6 +87,22 @@ impl Feed {
         self.newest.fetch_max(newest, Ordering::Relaxed);
         self.signal(Signal::Stored { newest });
         Ok(newest)
+    }
+
+    /// Like [`Self::commit`], but waits out a full disk. It is for what would cost money to get again, as a reply does.
+    pub async fn commit_once_there_is_room(
+        &self,
+        store: &dyn Store,
+        entries: Vec<Entry>,
+        changes: Vec<Change>,
+    ) -> Result<Seq, StoreError> {
+        loop {
+            match self.commit(store, entries.clone(), changes.clone()).await {
+                Err(error @ StoreError::Full) => tracing::error!(%error, "a turn is waiting"),
+                outcome => return outcome,
+            }
+            tokio::time::sleep(STORE_RETRY).await;
+        }
     }
 
     /// Sends an event that is not stored.

@@ -25,7 +25,7 @@ const MAX_TEXT_BYTES: usize = 1_000_000;
 const MAX_AUTHOR_BYTES: usize = 256;
 
 /// How long a worker waits before it tries the store again.
-const STORE_RETRY: Duration = Duration::from_secs(1);
+pub(crate) const STORE_RETRY: Duration = Duration::from_secs(1);
 
 /// How long a cancel waits for turns to end before it reports them as they are.
 const CANCEL_PATIENCE: Duration = Duration::from_secs(30);

@@ -231,7 +231,7 @@ impl Rounds {
         changes: Vec<Change>,
     ) -> Result<(), StoreError> {
         let changes = self.unstored_charge.take().map(Change::Charge).into_iter().chain(changes).collect();
-        self.feed.commit(&*self.bridge.store, entries, changes).await.map(drop)
+        self.feed.commit_once_there_is_room(&*self.bridge.store, entries, changes).await.map(drop)
     }
 }
 
