@@ -86,9 +86,7 @@ impl Setup {
     }
 
     pub async fn start(self) -> Bridge {
-        let install = self.install();
-        let (process, client) = install.serve(&[]).await;
-        Bridge { process, client, install }
+        self.install().start().await
     }
 }
 
@@ -101,6 +99,11 @@ pub struct Install {
 impl Install {
     pub fn folder(&self) -> &Path {
         self.folder.path()
+    }
+
+    pub async fn start(self) -> Bridge {
+        let (process, client) = self.serve(&[]).await;
+        Bridge { process, client, install: self }
     }
 
     /// `gangway`, in this install's folder and with none of the developer's keys or proxies.
