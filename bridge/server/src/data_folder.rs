@@ -5,22 +5,34 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use gangway_core::keys::random_key;
 use gangway_core::secrets::Vault;
-use gangway_store::SqlStore;
+use gangway_protocol::text;
+use gangway_store::{OpenError, SqlStore, StoreFile};
+
+use crate::config::saved_text;
 
 const LOCK: &str = "lock";
 const STORE: &str = "gangway.db";
+const STORE_LOG: &str = "gangway.db-wal";
+const STORE_LOG_INDEX: &str = "gangway.db-shm";
 const ADDRESS: &str = "address";
 const SECRET_KEY: &str = "secret.key";
 const ADMIN_KEY: &str = "admin.key";
 /// Lets commands on this host in when the operator's own key is not on disk.
 const LOCAL_KEY: &str = "local.key";
+/// A folder in which a restore keeps its store until all else is in place.
+const RESTORING: &str = "restoring";
+/// The id under which that restore makes volumes, so that they can be found even if it is killed.
+const RESTORED_INSTALL: &str = "restoring/install";
+
+/// With less free space than this, a disk counts as full: one result with images can take as much.
+const MIN_FREE_BYTES: u64 = 4_000_000;
 
 /// All that a bridge puts here, so that a purge can leave anything else alone.
 const OWN_FILES: [&str; 8] =
-    [STORE, "gangway.db-wal", "gangway.db-shm", ADDRESS, ADMIN_KEY, LOCAL_KEY, SECRET_KEY, LOCK];
+    [STORE, STORE_LOG, STORE_LOG_INDEX, ADDRESS, ADMIN_KEY, LOCAL_KEY, SECRET_KEY, LOCK];
 
 pub struct DataFolder(pub PathBuf);
 
@@ -36,9 +48,48 @@ pub struct LocalBridge {
     pub key: Option<String>,
 }
 
+/// A key that the bridge made, and that an install needs wherever it moves.
+#[derive(Clone, Copy, PartialEq)]
+pub enum KeyFile {
+    Admin,
+    Secret,
+}
+
+impl KeyFile {
+    pub const ALL: [Self; 2] = [Self::Admin, Self::Secret];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Admin => ADMIN_KEY,
+            Self::Secret => SECRET_KEY,
+        }
+    }
+}
+
 impl DataFolder {
     pub fn has_store(&self) -> bool {
         self.0.join(STORE).exists()
+    }
+
+    /// The store, if there is one, for reading beside a bridge.
+    pub async fn read_store(&self) -> anyhow::Result<Option<StoreFile>> {
+        let path = self.0.join(STORE);
+        let cannot = || format!("cannot read the store {}", path.display());
+        if !path.try_exists().with_context(cannot)? {
+            return Ok(None);
+        }
+        StoreFile::open(&path).await.map(Some).with_context(cannot)
+    }
+
+    pub fn key(&self, key: KeyFile) -> anyhow::Result<Option<String>> {
+        let path = self.0.join(key.name());
+        let text =
+            saved_text::read_optional(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(text.map(|text| text.trim().to_owned()))
+    }
+
+    pub fn check_room(&self) -> anyhow::Result<()> {
+        check_room(&self.0)
     }
 
     pub fn local_bridge(&self) -> Option<LocalBridge> {
@@ -71,9 +122,49 @@ impl OwnedFolder {
     pub async fn open_store(&self) -> anyhow::Result<SqlStore> {
         let path = self.path.join(STORE);
         let cannot = || format!("cannot open the store {}", path.display());
+        ensure!(
+            self.restored_install().is_none(),
+            "a restore into {} was interrupted: run `gangway restore` again",
+            self.path.display()
+        );
         // SQLite would make it readable by all.
         private_file().open(&path).with_context(cannot)?;
-        SqlStore::open_sqlite(&path).await.with_context(cannot)
+        // On a full disk, SQLite may say no more than "disk I/O error".
+        let explain = |error: OpenError| check_room(&self.path).err().unwrap_or_else(|| error.into());
+        SqlStore::open_sqlite(&path).await.map_err(explain).with_context(cannot)
+    }
+
+    /// Makes the empty file into which a restore unpacks its store.
+    pub fn begin_restore(&self) -> anyhow::Result<(PathBuf, File)> {
+        let path = self.path.join(RESTORING).join(STORE);
+        let made = fs::create_dir(self.path.join(RESTORING)).and_then(|()| private_file().open(&path));
+        Ok((path, made.with_context(|| format!("cannot write in {}", self.path.display()))?))
+    }
+
+    pub fn is_restoring(&self) -> bool {
+        self.path.join(RESTORING).exists()
+    }
+
+    pub fn note_restored_install(&self, install: &str) -> anyhow::Result<()> {
+        self.write_line(RESTORED_INSTALL, install)
+    }
+
+    /// The id of the install that is being restored. Once its store is in place, it is one like any other.
+    pub fn restored_install(&self) -> Option<String> {
+        read_line(&self.path.join(RESTORED_INSTALL))
+            .filter(|_| self.path.join(RESTORING).join(STORE).exists())
+    }
+
+    pub fn finish_restore(&self, keys: &[(KeyFile, String)]) -> anyhow::Result<()> {
+        keys.iter().try_for_each(|(file, key)| self.write_line(file.name(), key))?;
+        [STORE, STORE_LOG, STORE_LOG_INDEX].into_iter().try_for_each(|name| self.remove(name))?;
+        fs::rename(self.path.join(RESTORING).join(STORE), self.path.join(STORE))?;
+        File::open(&self.path)?.sync_all()?;
+        self.end_restore()
+    }
+
+    pub fn end_restore(&self) -> anyhow::Result<()> {
+        fs::remove_dir_all(self.path.join(RESTORING)).with_context(|| format!("cannot remove {RESTORING}"))
     }
 
     /// The keys that are the admin's, and where a person finds theirs.
@@ -138,6 +229,14 @@ impl OwnedFolder {
     }
 }
 
+fn check_room(folder: &Path) -> anyhow::Result<()> {
+    // Some file systems do not tell their size.
+    let Some(disk) = rustix::fs::statvfs(folder).ok().filter(|disk| disk.f_blocks > 0) else { return Ok(()) };
+    let free = disk.f_bavail.saturating_mul(disk.f_frsize);
+    ensure!(free >= MIN_FREE_BYTES, "its disk is full, with {} left: free some space", text::size(free));
+    Ok(())
+}
+
 fn private_file() -> fs::OpenOptions {
     let mut options = File::options();
     options.create(true).append(true).mode(0o600);
@@ -145,5 +244,5 @@ fn private_file() -> fs::OpenOptions {
 }
 
 fn read_line(path: &Path) -> Option<String> {
-    Some(crate::config::saved_text::read(path).ok()?.trim().to_owned()).filter(|line| !line.is_empty())
+    Some(saved_text::read(path).ok()?.trim().to_owned()).filter(|line| !line.is_empty())
 }

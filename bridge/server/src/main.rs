@@ -6,13 +6,16 @@ mod commands;
 mod config;
 mod data_folder;
 mod logging;
+mod prometheus;
 mod screen;
+mod traces;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use crate::commands::admin;
 use crate::config::Config;
 
 /// Gives each user's AI agent a Linux computer of its own.
@@ -38,6 +41,16 @@ enum Command {
     Shell(commands::shell::Options),
     /// Copy a file into or out of an agent's sandbox
     Cp(commands::cp::Options),
+    /// List, create, change and delete agents, and see what they used and did
+    Agents(admin::Options<admin::agents::Action>),
+    /// Make and revoke keys that reach only one agent
+    Keys(admin::Options<admin::keys::Action>),
+    /// Set and delete an agent's secrets
+    Secrets(admin::Options<admin::secrets::Action>),
+    /// Write the store, its keys and every agent's /root to one file
+    Backup(commands::backup::Options),
+    /// Fill an empty install from a backup
+    Restore(commands::backup::restore::Options),
     /// Check that this host can run the bridge, and say how to mend what cannot work
     Doctor,
     /// Build the sandbox image, if it is missing
@@ -68,6 +81,11 @@ async fn run(command_line: CommandLine) -> anyhow::Result<ExitCode> {
         Command::Exec(options) => commands::exec::run(config, options).await,
         Command::Shell(options) => commands::shell::run(config, options).await,
         Command::Cp(options) => commands::cp::run(config, options).await,
+        Command::Agents(options) => admin::agents::run(config, options).await,
+        Command::Keys(options) => admin::keys::run(config, options).await,
+        Command::Secrets(options) => admin::secrets::run(config, options).await,
+        Command::Backup(options) => commands::backup::run(config, options).await,
+        Command::Restore(options) => commands::backup::restore::run(config, options).await,
         Command::Doctor => commands::doctor::run(config).await,
         Command::BuildImage => commands::build_image::run(config).await,
         Command::Purge(options) => commands::purge::run(config, options).await,

@@ -1,6 +1,7 @@
 //! The store, in SQL that runs on SQLite and PostgreSQL alike.
 
 mod accounts;
+mod backup;
 mod commit;
 mod open;
 mod queries;
@@ -13,6 +14,7 @@ use gangway_protocol::frames::Epoch;
 use sqlx::error::ErrorKind;
 use sqlx::{Any, AnyPool, Transaction};
 
+pub use self::backup::{Holdings, StoreFile};
 pub use self::open::OpenError;
 
 pub struct SqlStore {
@@ -36,6 +38,12 @@ impl SqlStore {
     /// Deletes every agent's secrets.
     pub async fn forget_secrets(&self) -> Result<(), StoreError> {
         self.write([sqlx::query("UPDATE agents SET secrets = NULL")]).await.map(drop)
+    }
+
+    /// Writes to disk, and changes nothing.
+    pub async fn check_writable(&self) -> Result<(), StoreError> {
+        // There and back, since SQLite skips a write of the same value.
+        self.write([(); 2].map(|()| sqlx::query("UPDATE install SET epoch = -epoch"))).await.map(drop)
     }
 
     /// Starts a write, unless another bridge has taken the store over.

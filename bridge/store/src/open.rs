@@ -35,14 +35,18 @@ pub enum OpenError {
 impl SqlStore {
     /// Opens or makes an SQLite store, and becomes its owner: an earlier owner can write no more.
     pub async fn open_sqlite(path: &Path) -> Result<Self, OpenError> {
-        sqlx::any::install_default_drivers();
-        let file = url::Url::from_file_path(path).map_err(|()| OpenError::RelativePath)?;
-        let url = format!("sqlite://{}?mode=rwc", file.path());
+        let url = sqlite_url(path, "rwc")?;
         let writer = connect(&url, 1).await?;
         migrate(&writer).await?;
         let (install, epoch) = take_over(&writer).await?;
         Ok(Self { readers: connect(&url, READERS).await?, writer, install, epoch })
     }
+}
+
+pub(crate) fn sqlite_url(path: &Path, mode: &str) -> Result<String, OpenError> {
+    sqlx::any::install_default_drivers();
+    let file = url::Url::from_file_path(path).map_err(|()| OpenError::RelativePath)?;
+    Ok(format!("sqlite://{}?mode={mode}", file.path()))
 }
 
 async fn connect(url: &str, connections: u32) -> Result<AnyPool, sqlx::Error> {

@@ -2,6 +2,7 @@
 
 mod container;
 mod exec;
+mod homes;
 pub mod image;
 mod limits;
 mod meter;
@@ -18,6 +19,7 @@ use gangway_core::sandbox::SandboxError;
 
 pub use self::container::Containers;
 pub(crate) use self::container::Found;
+pub use self::homes::Homes;
 pub use self::purge::Purged;
 pub use self::runner::RunnerBinary;
 pub(crate) use self::shape::Shape;

@@ -30,12 +30,13 @@ use axum::http::{Method, StatusCode, Uri};
 use axum::middleware;
 use gangway_core::Bridge;
 use gangway_core::agent::AgentId;
-use gangway_sandbox::docker::Engine;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use self::cors::Origin;
 use self::error::ApiError;
+pub use self::health::Essentials;
+use crate::prometheus::Metrics;
 
 /// How long a stream can outlive the key or the link that opened it.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(5);
@@ -57,7 +58,7 @@ pub struct Access {
     pub cors_origins: Vec<Origin>,
 }
 
-pub fn router(bridge: Bridge, engine: Engine, access: Access) -> axum::Router {
+pub fn router(bridge: Bridge, access: Access, essentials: Essentials, metrics: Metrics) -> axum::Router {
     openapi::prepare();
     let guarded = ApiRouter::new()
         .merge(agents::routes())
@@ -73,14 +74,14 @@ pub fn router(bridge: Bridge, engine: Engine, access: Access) -> axum::Router {
         .merge(secrets::routes())
         .merge(links::routes(access.public_url))
         .merge(usage::routes())
-        .merge(observe::routes())
+        .merge(observe::routes(metrics))
         .with_path_items(|path| path.security_requirement(openapi::BEARER))
         .route_layer(middleware::from_fn_with_state(bridge.clone(), idempotency::honour_key))
         .route_layer(middleware::from_fn_with_state(
             auth::Keys::new(bridge.clone(), &access.admin_keys),
             auth::require_key,
         ));
-    openapi::finish(guarded.merge(health::routes(engine)).merge(links::open_routes()), &bridge.tools)
+    openapi::finish(guarded.merge(health::routes(essentials)).merge(links::open_routes()), &bridge.tools)
         .fallback(no_such_route)
         .method_not_allowed_fallback(no_such_method)
         .layer(cors::layer(access.cors_origins))

@@ -41,6 +41,9 @@ const SANDBOX_PATIENCE: Duration = Duration::from_secs(30 * 60);
 /// How long a body may be silent. An idle stream of events has a heartbeat four times as often.
 const SILENCE_PATIENCE: Duration = Duration::from_secs(60);
 
+/// The most that the API gives at once.
+const PAGE_ITEMS: u32 = 1_000;
+
 pub type Events = BoxStream<'static, Result<Event>>;
 
 /// A file's bytes. It fails if it ends before the file does.
@@ -168,6 +171,33 @@ impl Client {
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
+    /// Any route that runs nothing. An answer with no body is null.
+    pub async fn ask(&self, method: Method, path: &str, body: Option<Value>) -> Result<Value> {
+        let request = self.request(method, path);
+        let request = if let Some(body) = body { request.json(&body) } else { request };
+        let response = send(request, REQUEST_PATIENCE).await?;
+        if response.status() == StatusCode::NO_CONTENT { Ok(Value::Null) } else { read(response).await }
+    }
+
+    /// All the pages of a list.
+    pub fn pages<'a>(&'a self, path: &str) -> impl Stream<Item = Result<Vec<Value>>> + use<'a> {
+        #[derive(Deserialize)]
+        struct Page {
+            data: Vec<Value>,
+            next: Option<Value>,
+        }
+
+        let path = path.to_owned();
+        futures::stream::try_unfold(Some(json!({"limit": PAGE_ITEMS})), move |query| {
+            let request = query.map(|query| self.request(Method::GET, &path).query(&query));
+            async {
+                let Some(request) = request else { return Ok(None) };
+                let Page { data, next } = fetch(request, REQUEST_PATIENCE).await?;
+                Ok(Some((data, next.map(|after| json!({"limit": PAGE_ITEMS, "after": after})))))
+            }
+        })
+    }
+
     async fn probe(&self) -> anyhow::Result<()> {
         let response = self.http.get(self.url("/healthz")).timeout(CONNECT_PATIENCE).send().await?;
         let status = response.status();
@@ -185,9 +215,11 @@ impl Client {
     }
 
     fn in_agent(&self, method: Method, agent: &AgentId, rest: &str) -> RequestBuilder {
-        self.http
-            .request(method, self.url(&format!("/v1/agents/{agent}{rest}")))
-            .bearer_auth(&self.address.key)
+        self.request(method, &format!("/v1/agents/{agent}{rest}"))
+    }
+
+    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.http.request(method, self.url(path)).bearer_auth(&self.address.key)
     }
 
     fn url(&self, path: &str) -> String {

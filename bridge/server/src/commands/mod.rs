@@ -1,5 +1,7 @@
 //! One module for each command.
 
+pub mod admin;
+pub mod backup;
 pub mod build_image;
 pub mod chat;
 pub mod cp;

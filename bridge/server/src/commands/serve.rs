@@ -20,6 +20,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::build_image;
 use crate::config::Config;
+use crate::prometheus::Metrics;
 use crate::{api, logging};
 
 /// How long requests get to finish at a stop. Turns need none: the next bridge takes them up.
@@ -34,7 +35,7 @@ pub struct Options {
 
 pub async fn run(config: Config, options: Options) -> anyhow::Result<ExitCode> {
     // All that can fail quickly comes before the image, which can take minutes.
-    logging::start(config.environment.get("GANGWAY_LOG"))?;
+    let (traces, metrics) = (logging::start(&config.environment)?, Metrics::start()?);
     let (providers, egress) = (Arc::new(config.providers()?), config.egress()?);
     let configured_key = config.environment.secret("GANGWAY_API_KEY")?;
     let engine = config.engine().await?;
@@ -50,10 +51,7 @@ pub async fn run(config: Config, options: Options) -> anyhow::Result<ExitCode> {
         store.forget_secrets().await?;
     }
     let records = Records::open(store.clone(), vault, config.defaults).await.map_err(with_remedy)?;
-    match &records.defaults.settings.image {
-        Some(image) => engine.ensure_image(image.as_str()).await?,
-        None => build_image::ensure_built(&engine).await?,
-    }
+    let image = build_image::ensure_default(&engine, &records.defaults.settings).await?;
 
     let url = url(listener.local_addr()?);
     let welcome = welcome(&url, &key_place, &providers, records.defaults.settings.model.as_ref());
@@ -71,8 +69,9 @@ pub async fn run(config: Config, options: Options) -> anyhow::Result<ExitCode> {
         public_url: config.public_url.unwrap_or_else(|| url.clone()),
         cors_origins: config.cors_origins,
     };
-    let serving =
-        axum::serve(listener, api::router(bridge, engine, access)).with_graceful_shutdown(stop.clone());
+    let essentials = api::Essentials { data_folder: config.data_folder, store, engine, image };
+    let serving = axum::serve(listener, api::router(bridge, access, essentials, metrics))
+        .with_graceful_shutdown(stop.clone());
     println!("{welcome}");
     folder.announce(&url)?;
     tokio::select! {
@@ -80,6 +79,9 @@ pub async fn run(config: Config, options: Options) -> anyhow::Result<ExitCode> {
         () = stop.then(|()| tokio::time::sleep(STOP_GRACE)) => {}
     }
     tracing::info!("stopped; sandboxes keep running, and the next start takes up unfinished turns");
+    if let Some(traces) = traces {
+        traces.finish();
+    }
     // Returning would drop the lock before the turns that still write to the store.
     std::process::exit(0)
 }
