@@ -75,12 +75,15 @@ async fn take_over(pool: &AnyPool) -> Result<(String, Epoch), sqlx::Error> {
         .bind(InstallId::random().as_str())
         .execute(pool)
         .await?;
+    // Outside a transaction the row would come back before the commit, whose failure would go unseen.
+    let mut transaction = pool.begin().await?;
     // It follows the clock, so that a store restored from an old copy still outranks its running sandboxes.
     let (install, epoch) = sqlx::query_as(
         "UPDATE install SET epoch = CASE WHEN epoch < $1 THEN $1 ELSE epoch + 1 END RETURNING id, epoch",
     )
     .bind(jiff::Timestamp::now().as_millisecond())
-    .fetch_one(pool)
+    .fetch_one(&mut *transaction)
     .await?;
+    transaction.commit().await?;
     Ok((install, Epoch(epoch)))
 }
