@@ -92,7 +92,7 @@ async fn the_runner_reaps_orphans_and_outlives_whatever_root_does() {
     for attack in [
         "kill -9 -1",
         "pkill -9 -f gangway-runner; pkill -9 -f connect",
-        "for s in $(seq 31); do kill -$s 1; done",
+        "for s in $(yes $(seq 31) $(seq 34 64) | head -n 20); do kill -$s 1; done",
     ] {
         assert_eq!(
             agent.shell(&format!("{attack}; echo once >>runs; wc -l <runs; rm runs")).await,

@@ -25,6 +25,7 @@ pub fn run(choose_egress: fn() -> Mode) -> io::Result<()> {
     // The agent can rewrite every file here, so nothing is run or loaded until the capability is gone.
     let egress = Arc::new(Egress::new(choose_egress()));
     system::drop_network_administration()?;
+    system::withstand_signals();
     // This only fails if a provider is installed already.
     #[expect(deprecated, reason = "the other provider needs a long C build")]
     let _ = rustls::crypto::ring::default_provider().install_default();

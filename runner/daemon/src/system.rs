@@ -36,6 +36,35 @@ pub fn reap_children_of_this_thread() {
     while let Ok(Some(_)) = rustix::process::wait(options) {}
 }
 
+/// Makes signals from inside the sandbox harmless. The kernel spares process 1 those that it has no handler for,
+/// but not one that comes while it is blocked, as signals briefly are around other handlers and new processes.
+/// Unlike ignoring them, a handler does not pass to the programs that the runner starts.
+pub fn withstand_signals() {
+    extern "C" fn shrug(signal: libc::c_int, about: *mut libc::siginfo_t, _: *mut libc::c_void) {
+        let is_fault =
+            matches!(signal, libc::SIGSEGV | libc::SIGBUS | libc::SIGILL | libc::SIGFPE | libc::SIGTRAP);
+        // SAFETY: The kernel passes a valid pointer, and `signal` may be called in a handler.
+        unsafe {
+            // A fault of the runner's own would come back for ever.
+            if is_fault && (*about).si_code > 0 {
+                libc::signal(signal, libc::SIG_DFL);
+            }
+        }
+    }
+    for signal in (1..=libc::SIGRTMAX())
+        .filter(|signal| ![libc::SIGCHLD, libc::SIGTERM, libc::SIGPIPE].contains(signal))
+    {
+        // SAFETY: All zeros is a valid `sigaction`, and the handler has the signature that `SA_SIGINFO` calls for.
+        // The call fails, harmlessly, for the signals that cannot be handled.
+        unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            action.sa_sigaction = shrug as *const () as usize;
+            action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK;
+            libc::sigaction(signal, &raw const action, std::ptr::null_mut());
+        }
+    }
+}
+
 /// Resolves when the engine asks the container to stop. The same signal from inside the sandbox is ignored.
 pub fn stop_requested() -> io::Result<impl Future<Output = ()>> {
     let (heard, tell) = std::os::unix::net::UnixStream::pair()?;
