@@ -167,7 +167,8 @@ async fn the_next_bridge_adopts_what_has_an_agent_and_removes_only_its_own_orpha
     engine.answer_with(|line, _| if line.contains("/start") { Answer::HangUp } else { Answer::Pass });
     assert_has!(bridge.agent("half-made").said("true").await, "Not run");
     bridge.stop(Signal::KILL);
-    bridge.install.sql("UPDATE agents SET sandbox = NULL WHERE id = 'deleted'").await;
+    let as_spare = "INSERT INTO spares SELECT sandbox FROM agents WHERE id = 'deleted'";
+    bridge.install.sql(&format!("{as_spare}; UPDATE agents SET sandbox = NULL WHERE id = 'deleted'")).await;
 
     let failed_lists = Arc::new(AtomicUsize::new(0));
     let counting = failed_lists.clone();
@@ -350,4 +351,17 @@ async fn a_home_that_cannot_be_written_is_found_when_the_sandbox_is_made() {
     );
     engine.behave();
     assert_lacks!(agent.said("touch file").await, "sandbox");
+}
+
+#[tokio::test]
+async fn an_older_copy_of_the_store_costs_newer_agents_no_files() {
+    let mut bridge = Bridge::start().await;
+    bridge.agent("newer").shell("echo kept >file").await;
+    let container = bridge.agent("newer").container().await;
+    bridge.stop(Signal::KILL);
+    bridge.install.sql("DELETE FROM agents").await;
+    bridge.start_again().await;
+
+    eventually("it is noticed", async || bridge.install.log().contains("it is left alone")).await;
+    assert_eq!(docker(&["exec", &container, "cat", "/root/file"]), "kept");
 }

@@ -49,6 +49,16 @@ impl Records {
         self.store.assign_sandbox(&agent.instance, sandbox).await
     }
 
+    /// Notes that a sandbox is about to be made for the pool, or that such a one has been removed.
+    pub async fn set_spare(&self, sandbox: &SandboxId, is_spare: bool) -> Result<(), StoreError> {
+        self.store.set_spare(sandbox, is_spare).await
+    }
+
+    /// The sandboxes that were made for the pool, and that no agent was given.
+    pub async fn spares(&self) -> Result<Vec<SandboxId>, StoreError> {
+        self.store.spares().await
+    }
+
     /// The agent whose sandbox this is.
     pub async fn owner(&self, sandbox: &SandboxId) -> Result<Option<Agent>, StoreError> {
         self.store.owner_of_sandbox(sandbox).await?.map(|record| self.agent_from(record)).transpose()

@@ -33,8 +33,12 @@ pub trait Store: Accounts + Send + Sync {
 
     async fn any_agent_with_secrets(&self) -> Result<Option<AgentRecord>>;
 
-    /// Gives the agent this sandbox unless it has one, and returns the one that it has.
+    /// Gives the agent this sandbox unless it has one, and returns the one that it has. One that is given is no spare.
     async fn assign_sandbox(&self, agent: &InstanceId, sandbox: &SandboxId) -> Result<SandboxId>;
+
+    async fn set_spare(&self, sandbox: &SandboxId, is_spare: bool) -> Result<()>;
+
+    async fn spares(&self) -> Result<Vec<SandboxId>>;
 
     async fn owner_of_sandbox(&self, sandbox: &SandboxId) -> Result<Option<AgentRecord>>;
 

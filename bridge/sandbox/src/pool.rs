@@ -82,6 +82,7 @@ impl Pool {
     async fn add(&self, place: Arc<Place>) -> Result<(), SandboxError> {
         let claim = Claim { id: SandboxId::random(), claims: self.claims.clone() };
         self.claims.lock().insert(claim.id.clone());
+        self.host.records.set_spare(&claim.id, true).await?;
         let link = match self.start(&claim.id).await {
             Ok(link) => link,
             Err(error) => {

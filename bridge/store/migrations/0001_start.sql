@@ -17,6 +17,11 @@ CREATE TABLE agents (
     created_at BIGINT NOT NULL
 );
 
+-- Sandboxes that were made for the pool and given to no agent. Only these may be removed unasked.
+CREATE TABLE spares (
+    sandbox TEXT NOT NULL PRIMARY KEY
+);
+
 CREATE TABLE conversations (
     agent TEXT NOT NULL REFERENCES agents (id) ON DELETE CASCADE,
     id TEXT NOT NULL,

@@ -73,11 +73,30 @@ impl Store for SqlStore {
 
     async fn assign_sandbox(&self, agent: &InstanceId, sandbox: &SandboxId) -> Result<SandboxId> {
         let assign = query("UPDATE agents SET sandbox = $2 WHERE instance = $1 AND sandbox IS NULL");
-        if self.write([assign.bind(agent.as_str()).bind(sandbox.as_str())]).await? > 0 {
+        let given =
+            query("DELETE FROM spares WHERE sandbox IN (SELECT sandbox FROM agents WHERE instance = $1)");
+        if self
+            .write([assign.bind(agent.as_str()).bind(sandbox.as_str()), given.bind(agent.as_str())])
+            .await?
+            > 0
+        {
             return Ok(sandbox.clone());
         }
         let assigned = query("SELECT sandbox FROM agents WHERE instance = $1").bind(agent.as_str());
         self.one(assigned, |row| rows::id(row, "sandbox")).await?.ok_or(StoreError::Gone)
+    }
+
+    async fn set_spare(&self, sandbox: &SandboxId, is_spare: bool) -> Result<()> {
+        let sql = if is_spare {
+            "INSERT INTO spares (sandbox) VALUES ($1)"
+        } else {
+            "DELETE FROM spares WHERE sandbox = $1"
+        };
+        self.write([query(sql).bind(sandbox.as_str())]).await.map(drop)
+    }
+
+    async fn spares(&self) -> Result<Vec<SandboxId>> {
+        self.all(query("SELECT sandbox FROM spares"), |row| rows::id(row, "sandbox")).await
     }
 
     async fn owner_of_sandbox(&self, sandbox: &SandboxId) -> Result<Option<AgentRecord>> {

@@ -29,17 +29,18 @@ impl Fleet {
         }
     }
 
-    /// Adopts the running sandboxes that have an agent, and returns those that are known to have none.
+    /// Adopts the running sandboxes that have an agent, and returns the spares that nothing claims.
     pub(super) async fn reconcile(&self) -> Vec<SandboxId> {
         let mut orphans = Vec::new();
         let reconciling = async {
+            let mut ownerless = Vec::new();
             for (id, is_running) in self.host.containers.list().await? {
                 // In this order, since the pool gives up its claim only after the store has the agent.
                 if self.pool.has_claim_on(&id) {
                     continue;
                 }
                 match self.host.records.owner(&id).await? {
-                    None => orphans.push(id),
+                    None => ownerless.push(id),
                     Some(agent) if is_running => {
                         let sandbox = self.sandbox(&agent);
                         sandbox.clone().adopt();
@@ -49,6 +50,16 @@ impl Fleet {
                         }
                     }
                     Some(_) => {}
+                }
+            }
+            // A store that is an old copy does not know newer agents, so having no agent is no reason to remove one.
+            let spares = self.host.records.spares().await?;
+            for unknown in ownerless.iter().filter(|id| !spares.contains(id)) {
+                tracing::warn!(sandbox = %unknown, "the store does not know this sandbox, so it is left alone");
+            }
+            for id in spares.into_iter().filter(|id| !self.pool.has_claim_on(id)) {
+                if self.host.records.owner(&id).await?.is_none() {
+                    orphans.push(id);
                 }
             }
             Ok::<_, SandboxError>(())
@@ -64,7 +75,11 @@ impl Fleet {
             tracing::warn!(%error, "cannot remove the container that measures disk use");
         }
         for id in orphans {
-            match self.host.containers.remove(&id, Home::Wipe).await {
+            let removing = async {
+                self.host.containers.remove(&id, Home::Wipe).await?;
+                Ok::<_, SandboxError>(self.host.records.set_spare(&id, false).await?)
+            };
+            match removing.await {
                 Ok(()) => tracing::info!(sandbox = %id, "removed a sandbox that has no agent"),
                 Err(error) => {
                     tracing::warn!(sandbox = %id, %error, "cannot remove a sandbox that has no agent")
