@@ -66,7 +66,8 @@ async fn no_route_of_the_document_opens_to_no_key_a_wrong_key_or_another_agents(
 
 #[tokio::test]
 async fn an_agents_key_changes_only_the_users_settings_until_it_is_revoked_or_expires() {
-    let bridge = Bridge::start().await;
+    let provider = Provider::start().await;
+    let bridge = provider.setup().start().await;
     bridge.agent("a").configure(json!({"max_rounds": 3, "models": ["xai/*"], "instructions": "old"})).await;
     let (user, id) = user_of(&bridge, "a", Value::Null).await;
 
@@ -80,6 +81,7 @@ async fn an_agents_key_changes_only_the_users_settings_until_it_is_revoked_or_ex
         (Method::PATCH, "", json!({"max_rounds": null}), "forbidden"),
         (Method::PUT, "", json!({"egress_allow": ["*"]}), "forbidden"),
         (Method::PATCH, "", json!({"model": "openai/any"}), "model_not_allowed"),
+        (Method::PATCH, "", json!({"model": null}), "model_not_allowed"),
         (Method::DELETE, "", Value::Null, "forbidden"),
         (Method::POST, "/keys", Value::Null, "forbidden"),
         (Method::GET, "/keys", Value::Null, "forbidden"),

@@ -32,6 +32,9 @@ const MAX_LIVE_BYTES: usize = 1_000_000;
 /// The longest argument that the record of a call keeps whole. A model's own calls are whole in its history.
 const MAX_RECORDED_TEXT_BYTES: usize = 64_000;
 
+/// More than any tool takes.
+const MAX_RECORDED_ARGUMENTS: usize = 16;
+
 /// The longest path on Linux.
 const MAX_PATH_BYTES: usize = 4_096;
 
@@ -328,16 +331,19 @@ impl<'a> Dispatch<'a> {
         self.bridge.store.commit(Commit::outside_log(changes)).await.map(drop)
     }
 
+    /// Arguments are cut before they are redacted, since redacting can make a text longer, and again afterwards.
     fn recorded_arguments(&self, call: &Call) -> Map<String, Value> {
-        let mut arguments = call.arguments.to_object();
-        for value in arguments.values_mut() {
-            self.redactor.json(value);
+        let Arguments::Object(arguments) = &call.arguments else { return Map::new() };
+        let abridged = |value: &Value, max_bytes| {
             let text = value.as_str().map_or_else(|| Cow::Owned(value.to_string()), Cow::Borrowed);
-            if text.len() > MAX_RECORDED_TEXT_BYTES {
-                *value = text::preview(&text, MAX_RECORDED_TEXT_BYTES).into();
-            }
-        }
-        arguments
+            if text.len() > max_bytes { text::preview(&text, max_bytes).into() } else { value.clone() }
+        };
+        let record = |(name, value): (&String, &Value)| {
+            let mut value = abridged(value, 2 * MAX_RECORDED_TEXT_BYTES);
+            self.redactor.json(&mut value);
+            (text::preview(name, MAX_TOOL_NAME_BYTES), abridged(&value, MAX_RECORDED_TEXT_BYTES))
+        };
+        arguments.iter().take(MAX_RECORDED_ARGUMENTS).map(record).collect()
     }
 }
 

@@ -5,6 +5,12 @@ use crate::model::{Keys, ModelName};
 use crate::{Bridge, Error};
 
 impl Bridge {
+    /// Whether the agent's user may give up the agent's own model for the default one.
+    pub fn check_default_model(&self, agent: &Agent) -> Result<(), Error> {
+        let default = self.records.defaults.settings.model.as_ref();
+        agent.check_model(&self.models.resolve(default, agent.provider_keys())?)
+    }
+
     pub(crate) fn choose_model(&self, agent: &Agent, wanted: Option<ModelName>) -> Result<ModelName, Error> {
         if let Some(model) = &wanted {
             agent.check_model(model)?;

@@ -10,18 +10,27 @@ const MIN_SECRET_BYTES: usize = 4;
 /// Tools show a text of many lines with numbers or prefixes between them, so its longer lines count by themselves.
 const MIN_LINE_BYTES: usize = 16;
 
+/// Every form costs time for all output, so only this many lines count, over all secrets: a few private keys.
+const MAX_LINES: usize = 256;
+
 /// Each form of each secret with what stands in for it, longest first.
 #[derive(Clone, Default)]
 pub struct Redactor(Vec<(String, String)>);
 
 impl Redactor {
     pub fn new<'a>(secrets: impl Iterator<Item = (&'a str, &'a str)>) -> Self {
-        let mut forms = Vec::new();
+        let (mut forms, mut lines_left) = (Vec::new(), MAX_LINES);
         for (name, value) in secrets.map(|(name, value)| (name, value.trim())) {
             let in_json = Value::from(value).to_string();
             let whole =
                 [value, in_json.trim_matches('"')].into_iter().filter(|form| form.len() >= MIN_SECRET_BYTES);
-            let lines = value.lines().map(str::trim).filter(|line| line.len() >= MIN_LINE_BYTES);
+            let lines: Vec<_> = value
+                .lines()
+                .map(str::trim)
+                .filter(|line| line.len() >= MIN_LINE_BYTES)
+                .take(lines_left)
+                .collect();
+            lines_left -= lines.len();
             forms.extend(whole.chain(lines).map(|form| (form.to_owned(), format!("[secret {name}]"))));
         }
         forms.sort_by(|(a, _), (b, _)| (Reverse(a.len()), a).cmp(&(Reverse(b.len()), b)));

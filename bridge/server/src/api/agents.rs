@@ -59,6 +59,10 @@ impl From<Agent> for AgentBody {
 struct SettingsBody(#[schemars(with = "Overrides")] Value);
 
 impl SettingsBody {
+    fn replaces(&self, name: &str) -> bool {
+        self.0.get(name).is_some()
+    }
+
     /// The settings, if the holder of the key may set them so.
     async fn read(&self, holder: &Holder, bridge: &Bridge) -> Result<Overrides> {
         let settings: Overrides = extract::from_value(&self.0)?;
@@ -73,8 +77,13 @@ impl SettingsBody {
                 USERS_SETTINGS.join(", ")
             )));
         }
-        if let Some(Some(model)) = &settings.model {
-            bridge.agent(id).await?.check_model(model)?;
+        let agent = bridge.agent(id).await?;
+        match &settings.model {
+            Some(Some(model)) => agent.check_model(model)?,
+            _ if agent.overrides.model.is_some() && self.replaces("model") => {
+                bridge.check_default_model(&agent)?
+            }
+            _ => {}
         }
         Ok(settings)
     }
@@ -104,7 +113,10 @@ async fn put(
 ) -> Result<Json<AgentBody>> {
     let new = body.read(&holder, &bridge).await?;
     bridge.ensure_agent(&path.agent).await?;
-    let replaces = move |name: &str| matches!(holder, Holder::Admin) || USERS_SETTINGS.contains(&name);
+    // A model that the operator chose stays unless the user names another.
+    let is_users =
+        move |name: &str| USERS_SETTINGS.contains(&name) && (name != "model" || body.replaces(name));
+    let replaces = move |name: &str| matches!(holder, Holder::Admin) || is_users(name);
     Ok(Json(bridge.configure(&path.agent, |old| old.patched(new, replaces)).await?.into()))
 }
 
@@ -116,7 +128,7 @@ async fn patch(
 ) -> Result<Json<AgentBody>> {
     let new = body.read(&holder, &bridge).await?;
     bridge.agent_for_write(&path.agent).await?;
-    let replaces = move |name: &str| body.0.get(name).is_some();
+    let replaces = move |name: &str| body.replaces(name);
     Ok(Json(bridge.configure(&path.agent, |old| old.patched(new, replaces)).await?.into()))
 }
 

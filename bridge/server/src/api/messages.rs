@@ -8,6 +8,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
+use futures::StreamExt;
 use gangway_core::attachment::Attachment;
 use gangway_core::conversation::ConversationKey;
 use gangway_core::model::{ModelName, ToolChoice};
@@ -16,6 +17,7 @@ use gangway_core::{Bridge, NewMessage};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::auth::Holder;
 use super::error::ApiError;
 use super::extract::{Body, LARGE_BODY_BYTES, Path};
 use super::idempotency::Repeatable;
@@ -61,6 +63,7 @@ struct AttachmentBody {
 }
 
 async fn send(
+    holder: Holder,
     State(bridge): State<Bridge>,
     Path(key): Path<ConversationKey>,
     Repeatable(seed): Repeatable,
@@ -78,7 +81,7 @@ async fn send(
         NewMessage { text, author, attachments, model, tool_choice: tool_choice.unwrap_or_default(), seed };
     let accepted = bridge.send(&key, message).await?;
     Ok(if stream {
-        events::stream(accepted.events())
+        events::stream(accepted.events().take_until(holder.lapsed(bridge)))
     } else if wait {
         Json(bridge.wait(&key, &accepted.turn.id).await?).into_response()
     } else {
