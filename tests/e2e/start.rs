@@ -89,7 +89,7 @@ async fn the_log_is_structured_and_no_key_reaches_it_or_the_sandbox() {
     assert!(
         records
             .iter()
-            .any(|record| record["message"] == "turn finished" && record["span"]["conversation"] == "a/c")
+            .any(|record| record["message"] == "turn finished" && record["spans"][0]["conversation"] == "a/c")
     );
     for text in [log, serde_json::json!(conversation.events().await).to_string()] {
         assert!(!text.contains(ADMIN_KEY) && !text.contains(provider::KEY));

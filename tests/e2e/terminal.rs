@@ -76,7 +76,7 @@ async fn a_timeout_kills_every_process_even_if_it_ignores_term_or_has_its_own_gr
     let agent = bridge.agent("a");
     let result = run_for(
         &agent,
-        "trap '' TERM; (sleep 77; touch late) & set -m; sleep 78 & timeout 99 sleep 79; touch late",
+        "trap '' TERM; (sleep 77; touch late) & set -m; sleep 78 & timeout -s KILL 99 sleep 79 & sleep 80; touch late",
         1,
     )
     .await;
