@@ -8,6 +8,8 @@ use gangway_tests::{assert_has, assert_lacks, docker, eventually};
 use reqwest::{Method, StatusCode};
 use rustix::process::Signal;
 use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 const TOKENS_PER_REPLY: u64 = provider::INPUT_TOKENS + provider::CACHED_TOKENS + provider::OUTPUT_TOKENS;
 
@@ -89,6 +91,17 @@ async fn an_agents_key_changes_only_the_users_settings_until_it_is_revoked_or_ex
         assert_eq!(code(&user, method, &format!("/v1/agents/a{path}"), body).await, expected);
     }
 
+    // `models` governs what can be chosen, and not what was.
+    assert_eq!(
+        bridge.client.ok(Method::PATCH, "/v1/agents/a", json!({"models": []})).await["model"],
+        "xai/any"
+    );
+    bridge.client.ok(Method::PATCH, "/v1/agents/a", json!({"model": null})).await;
+    assert_eq!(
+        code(&user, Method::PATCH, "/v1/agents/a", json!({"model": "xai/any"})).await,
+        "model_not_allowed"
+    );
+
     let mut stream = user.agent("a").conversation("c").follow(0).await;
     bridge.client.ok(Method::DELETE, &format!("/v1/agents/a/keys/{id}"), Value::Null).await;
     assert_eq!(code(&user, Method::GET, "/v1/agents/a", Value::Null).await, "unauthorized");
@@ -103,6 +116,51 @@ async fn an_agents_key_changes_only_the_users_settings_until_it_is_revoked_or_ex
     bridge.client.ok(Method::DELETE, "/v1/agents/a", Value::Null).await;
     bridge.agent("a").configure(json!({})).await;
     assert_eq!(code(&former, Method::GET, "/v1/agents/a", Value::Null).await, "unauthorized");
+}
+
+#[tokio::test]
+async fn a_body_that_ends_after_its_key_was_revoked_or_its_agent_deleted_does_nothing() {
+    const BODY: &str = "{}";
+    let bridge = Bridge::start().await;
+    // The bridge asks for a body only once it has accepted the key.
+    let begin = async |key: &Value, request: &str, header: &str| {
+        let (key, length) = (key["key"].as_str().unwrap(), BODY.len());
+        let mut socket = TcpStream::connect(bridge.client.url.trim_start_matches("http://")).await.unwrap();
+        let head = format!(
+            "{request} HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {key}\r\nContent-Length: {length}\r\n\
+             Expect: 100-continue\r\nConnection: close\r\n{header}\r\n"
+        );
+        socket.write_all(head.as_bytes()).await.unwrap();
+        let mut interim = [0; 25];
+        socket.read_exact(&mut interim).await.unwrap();
+        assert_eq!(&interim, b"HTTP/1.1 100 Continue\r\n\r\n");
+        socket
+    };
+    let finish = async |mut socket: TcpStream| {
+        socket.write_all(BODY.as_bytes()).await.unwrap();
+        let mut reply = String::new();
+        socket.read_to_string(&mut reply).await.unwrap();
+        reply
+    };
+
+    let key = bridge.client.post("/v1/agents/a/keys", Value::Null).await;
+    assert_has!(finish(begin(&key, "PUT /v1/agents/a/files?path=early", "").await).await, "200 OK");
+    let upload = begin(&key, "PUT /v1/agents/a/files?path=late", "").await;
+    let revoke = format!("/v1/agents/a/keys/{}", key["id"].as_str().unwrap());
+    bridge.client.ok(Method::DELETE, &revoke, Value::Null).await;
+    assert_has!(finish(upload).await, "401 Unauthorized");
+    assert_eq!(bridge.agent("a").shell("cat early; test -e late || echo").await, "{}\n");
+
+    let key = bridge.client.post("/v1/agents/b/keys", Value::Null).await;
+    let writes = [
+        begin(&key, "PUT /v1/agents/b", "").await,
+        begin(&key, "POST /v1/agents/b/tools/file_list", "Idempotency-Key: k\r\n").await,
+    ];
+    bridge.client.ok(Method::DELETE, "/v1/agents/b", Value::Null).await;
+    for write in writes {
+        assert_has!(finish(write).await, "401 Unauthorized");
+    }
+    assert_eq!(code(&bridge.client, Method::GET, "/v1/agents/b", Value::Null).await, "no_such_agent");
 }
 
 #[tokio::test]

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use axum::body::Body;
 use axum::extract::{FromRequestParts, MatchedPath, RawPathParams, Request, State};
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
@@ -11,6 +12,8 @@ use axum::response::Response;
 use gangway_core::Bridge;
 use gangway_core::agent::AgentId;
 use gangway_core::keys::KeyHash;
+use http_body_util::BodyExt;
+use tokio::sync::oneshot;
 
 use super::Result;
 use super::error::ApiError;
@@ -51,13 +54,7 @@ impl Keys {
         if self.admin.contains(&key) {
             return Ok(Holder::Admin);
         }
-        let agent = self
-            .bridge
-            .holder(&key)
-            .await?
-            .ok_or_else(|| unauthorized("this key is unknown, revoked or expired"))?;
-        agent.check_active()?;
-        Ok(Holder::Agent { id: agent.id, key })
+        Ok(Holder::Agent { id: agent_of(&self.bridge, &key).await?, key })
     }
 }
 
@@ -65,10 +62,7 @@ impl Holder {
     /// Resolves once the key no longer works, for requests that could otherwise go on for ever.
     pub async fn lapsed(self, bridge: Bridge) {
         let Self::Agent { key, .. } = self else { return std::future::pending().await };
-        super::lapse(async || {
-            bridge.holder(&key).await.is_ok_and(|agent| agent.is_some_and(|agent| !agent.settings.suspended))
-        })
-        .await;
+        super::lapse(async || agent_of(&bridge, &key).await.is_ok()).await;
     }
 }
 
@@ -80,15 +74,39 @@ pub async fn require_key(
     next: Next,
 ) -> Result<Response> {
     let holder = keys.holder(request.headers()).await?;
-    if let Holder::Agent { id, .. } = &holder {
-        let is_own =
-            parameters.is_ok_and(|parameters| parameters.iter().any(|named| named == ("agent", id.as_str())));
-        if !is_own && !OPEN_TO_ALL_KEYS.contains(&route.as_str()) {
-            return Err(forbidden(format!("this key reaches only /v1/agents/{id}")));
-        }
+    request.extensions_mut().insert(holder.clone());
+    let Holder::Agent { id, key } = holder else { return Ok(next.run(request).await) };
+    let is_own =
+        parameters.is_ok_and(|parameters| parameters.iter().any(|named| named == ("agent", id.as_str())));
+    if !is_own && !OPEN_TO_ALL_KEYS.contains(&route.as_str()) {
+        return Err(forbidden(format!("this key reaches only /v1/agents/{id}")));
     }
-    request.extensions_mut().insert(holder);
-    Ok(next.run(request).await)
+    run_if_key_outlasts_body(keys.bridge, key, request, next).await
+}
+
+/// A body can take as long as its sender likes, so the key is checked again at its end. If that fails, the handler
+/// sees a body that broke off, and none acts on such a one.
+async fn run_if_key_outlasts_body(
+    bridge: Bridge,
+    key: KeyHash,
+    request: Request,
+    next: Next,
+) -> Result<Response> {
+    let (refuse, mut refusal) = oneshot::channel();
+    let check = async move {
+        let _ = refuse.send(agent_of(&bridge, &key).await.err()?);
+        Some(Err(axum::Error::new("the key no longer works")))
+    };
+    let response = next.run(request.map(|body| Body::new(body.with_trailers(check)))).await;
+    refusal.try_recv().map_or(Ok(response), Err)
+}
+
+/// The agent that a key reaches at this moment.
+async fn agent_of(bridge: &Bridge, key: &KeyHash) -> Result<AgentId> {
+    let agent = bridge.holder(key).await?;
+    let agent = agent.ok_or_else(|| unauthorized("this key is unknown, revoked or expired"))?;
+    agent.check_active()?;
+    Ok(agent.id)
 }
 
 pub fn forbidden(message: impl ToString) -> ApiError {
