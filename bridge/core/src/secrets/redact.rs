@@ -1,6 +1,7 @@
 //! Taking secrets out of text. It stops accidents: an agent that holds a secret can always disguise it.
 
 use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 
 use serde_json::Value;
 
@@ -12,6 +13,9 @@ const MIN_LINE_BYTES: usize = 16;
 
 /// Every form costs time for all output, so only this many lines count, over all secrets: a few private keys.
 const MAX_LINES: usize = 256;
+
+/// Text that agrees with a secret this far is held back without a further look, which could cost the square of its length.
+const MAX_COMPARED_BYTES: usize = 256;
 
 /// Each form of each secret with what stands in for it, longest first.
 #[derive(Clone, Default)]
@@ -39,7 +43,7 @@ impl Redactor {
     }
 
     pub fn text(&self, text: String) -> String {
-        if self.0.is_empty() { text } else { self.scan(&text, End::Final).0 }
+        if self.0.is_empty() { text } else { self.scan(&text, text.len()).0 }
     }
 
     pub fn json(&self, value: &mut Value) {
@@ -57,36 +61,45 @@ impl Redactor {
             return piece;
         }
         let text = std::mem::take(held) + &piece;
-        let (safe, rest) = self.scan(&text, End::Open);
+        let unfinished = self.0.iter().filter_map(|(form, _)| unfinished_start(&text, form)).min();
+        let (safe, rest) = self.scan(&text, unfinished.unwrap_or(text.len()));
         rest.clone_into(held);
         safe
     }
 
-    /// Returns the redacted text, and its end if that has to wait.
-    fn scan<'a>(&self, mut rest: &'a str, end: End) -> (String, &'a str) {
-        // Most secrets are absent from most texts, and finding that out is quick.
-        let candidates: Vec<_> =
-            self.0.iter().filter(|(form, _)| end == End::Open || rest.contains(form)).collect();
-        let mut redacted = String::with_capacity(rest.len());
-        while let Some(next) = rest.chars().next() {
-            if end == End::Open
-                && candidates.iter().any(|(form, _)| form.len() > rest.len() && form.starts_with(rest))
-            {
-                break;
+    /// Redacts as far as `end`, or to the end of a secret that crosses it, and returns the rest too.
+    ///
+    /// Users choose both the secrets and the text, so each form gets one linear search. Trying every form at every
+    /// place would let one message keep a thread busy for a minute.
+    fn scan<'a>(&self, text: &'a str, end: usize) -> (String, &'a str) {
+        // Starting a search costs as much as its form is long, and most pieces are short.
+        let forms = self.0.split_at(self.0.partition_point(|(form, _)| form.len() > text.len())).1;
+        let mut searches: Vec<_> = forms.iter().map(|(form, _)| text.match_indices(form.as_str())).collect();
+        let mut find = |form: usize| {
+            let (start, _) = searches[form].next().filter(|(start, _)| *start < end)?;
+            Some(Reverse((start, form)))
+        };
+        let mut found: BinaryHeap<_> = (0..forms.len()).filter_map(&mut find).collect();
+        let (mut redacted, mut done) = (String::with_capacity(end), 0);
+        while let Some(Reverse((start, index))) = found.pop() {
+            let (form, stand_in) = &forms[index];
+            if start + form.len() > done {
+                // There is nothing between secrets that overlap.
+                redacted.extend([text.get(done..start).unwrap_or_default(), stand_in.as_str()]);
+                done = start + form.len();
             }
-            let found = candidates.iter().find(|(form, _)| rest.starts_with(form));
-            let (taken, after) = rest.split_at(found.map_or(next.len_utf8(), |(form, _)| form.len()));
-            redacted += found.map_or(taken, |(_, stand_in)| stand_in);
-            rest = after;
+            found.extend(find(index));
         }
-        (redacted, rest)
+        redacted += text.get(done..end).unwrap_or_default();
+        (redacted, text.split_at(done.max(end)).1)
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum End {
-    Final,
-    Open,
+/// The first place from which the rest of the text may be the start of this form, but not all of it.
+fn unfinished_start(text: &str, form: &str) -> Option<usize> {
+    let (text, form) = (text.as_bytes(), form.as_bytes());
+    let agrees = |start: &usize| form.starts_with(&text[*start..text.len().min(start + MAX_COMPARED_BYTES)]);
+    ((text.len() + 1).saturating_sub(form.len())..text.len()).find(agrees)
 }
 
 #[cfg(test)]
@@ -112,5 +125,25 @@ mod tests {
             text.chars().map(|next| redactor().piece(&mut held, next.into())).collect::<String>(),
             expected
         );
+    }
+
+    #[test]
+    fn no_part_is_left_of_secrets_that_overlap() {
+        let redactor = Redactor::new([("A", "one-two"), ("B", "two-three")].into_iter());
+        assert_eq!(redactor.text("(one-two-three)".to_owned()), "([secret A][secret B])");
+    }
+
+    #[test]
+    fn long_secrets_are_found_in_a_text_that_nearly_matches_them_everywhere() {
+        let values: Vec<_> = (10..14).map(|number| format!("{}{number}", "a".repeat(15_000))).collect();
+        let redactor = Redactor::new(values.iter().map(|value| ("S", value.as_str())));
+        let filler = "a".repeat(100_000);
+        let text = format!("{filler}{}.", values.concat());
+        let expected = format!("{filler}{}.", "[secret S]".repeat(values.len()));
+        assert_eq!(redactor.text(text.clone()), expected);
+        let mut held = String::new();
+        let pieces = text.as_bytes().chunks(7_000).map(|piece| String::from_utf8(piece.to_vec()).unwrap());
+        let shown: String = pieces.map(|piece| redactor.piece(&mut held, piece)).collect();
+        assert_eq!(shown + &held, expected);
     }
 }
