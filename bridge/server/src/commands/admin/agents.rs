@@ -72,7 +72,9 @@ impl FromStr for Setting {
             (_, Ok(Value::Null)) => Value::Null,
             (Value::Array(_), Ok(list @ Value::Array(_))) => list,
             (Value::Array(_), _) => text.split(',').map(str::trim).filter(|item| !item.is_empty()).collect(),
-            (Value::String(_), _) | (_, Err(_)) => text.into(),
+            (Value::String(_), _) => text.into(),
+            // A number may be grouped as in `gangway.toml`.
+            (_, Err(_)) => text.replace('_', "").parse::<u64>().map_or_else(|_| text.into(), Value::from),
             (_, Ok(value)) => value,
         };
         Ok(Self { name: name.to_owned(), value })
@@ -178,6 +180,8 @@ mod tests {
             ("instructions=null", Value::Null),
             ("model=ollama/qwen3:8b", json!("ollama/qwen3:8b")),
             ("daily_tokens=100", json!(100)),
+            ("daily_tokens=2_000_000", json!(2_000_000)),
+            ("image=my_image", json!("my_image")),
             ("egress_allow=", json!([])),
             ("egress_allow=[::1]:80, a.test", json!(["[::1]:80", "a.test"])),
             (r#"tools=["a,b"]"#, json!(["a,b"])),
