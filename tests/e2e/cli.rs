@@ -330,6 +330,14 @@ async fn doctor_passes_beside_a_running_bridge_and_gives_each_failure_a_remedy()
         assert_has!(healthy, format!("ok    {subject}"));
     }
     assert!(is_sleeping(&bridge).await);
+    let direct =
+        run(&provider.setup().sandbox("network = 'direct'\nruntime = 'runc'").install(), &["doctor"])
+            .await
+            .with(0)
+            .stdout;
+    for part in ["skip  egress", "ok    browser", "ok    runtime"] {
+        assert_has!(direct, part);
+    }
 
     let broken = provider.setup().agent("image = 'gangway-absent:1'").env("XAI_API_KEY", "wrong").install();
     let sick = run_with(&broken, &["doctor"], &[("GANGWAY_RUNNER", "absent")]).await.with(1).stdout;

@@ -10,5 +10,5 @@ mod room;
 mod sandbox;
 mod session;
 
-pub use config::SandboxConfig;
+pub use config::{Network, SandboxConfig};
 pub use fleet::Fleet;

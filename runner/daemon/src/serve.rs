@@ -17,7 +17,8 @@ use crate::calls::Calls;
 use crate::machine::Machine;
 use crate::transfer;
 
-/// In the abstract namespace, where no `rm` can reach it.
+/// In the abstract namespace, where no `rm` can reach it. It must not change, since after an upgrade a newer `connect`
+/// looks for an older runner here.
 pub const SOCKET: &str = "\0gangway-runner";
 
 /// The largest request: a `file_write` of 50 MB, with room for JSON's escapes.

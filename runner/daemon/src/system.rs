@@ -118,7 +118,13 @@ pub fn memory_limit() -> Option<u64> {
 /// Has a command's process lead a session of its own.
 pub fn in_new_session(command: &mut tokio::process::Command) {
     // SAFETY: The closure makes one system call, and neither allocates nor locks.
-    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+    unsafe { command.pre_exec(lead_new_session) };
+}
+
+/// Through libc, since some releases of gVisor return 0 here, which rustix takes for a process id.
+fn lead_new_session() -> io::Result<()> {
+    // SAFETY: The call takes no arguments, and touches no memory.
+    if unsafe { libc::setsid() } < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
 /// The processes that descend from a session's leader, unless they have left on purpose. A process group would miss

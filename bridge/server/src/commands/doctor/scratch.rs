@@ -11,9 +11,9 @@ use gangway_core::secrets::Vault;
 use gangway_core::settings::Settings;
 use gangway_core::{Bridge, Caller};
 use gangway_providers::Providers;
-use gangway_sandbox::Fleet;
 use gangway_sandbox::docker::{Containers, Engine, RunnerBinary};
 use gangway_sandbox::egress::Egress;
+use gangway_sandbox::{Fleet, Network, SandboxConfig};
 use gangway_store::SqlStore;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
@@ -68,7 +68,7 @@ pub async fn check(
         tokio::select! {
             biased;
             () = stop => verdict = Verdict::Interrupted,
-            () = scratch.check_tools(report) => {}
+            () = scratch.check_tools(&config.sandbox, report) => {}
         }
     }
     // This keeps a call that is under way from making the sandbox again. The purge covers a failure.
@@ -100,16 +100,23 @@ impl Scratch {
         Ok(format!("starts, in the temporary install {install}"))
     }
 
-    async fn check_tools(&self, report: &mut Report) {
+    async fn check_tools(&self, config: &SandboxConfig, report: &mut Report) {
         if report.check("shell", self.check_shell().await) {
             report.check("programs", self.check_programs().await);
         } else {
             report.skip("programs", "it needs the shell");
         }
-        if report.check("egress", self.check_egress().await) {
-            report.check("browser", self.check_browser().await);
+        if config.network == Network::Direct {
+            report.skip("egress", "a direct network does not go through the bridge");
+            report.check("browser", self.check_browser(format!("data:text/html,{PAGE}")).await);
+        } else if report.check("egress", self.check_egress().await) {
+            self.check_redirect(config, report).await;
+            report.check("browser", self.check_browser(format!("http://{SITE}/")).await);
         } else {
             report.skip("browser", "it needs egress");
+        }
+        if config.runtime.is_some() {
+            report.check("runtime", self.check_runtime().await);
         }
     }
 
@@ -135,18 +142,42 @@ impl Scratch {
     }
 
     async fn check_egress(&self) -> anyhow::Result<String> {
-        self.expect("http_request", json!({"url": format!("http://{SITE}/")}), "Doctor").await.context(
-            "the sandbox cannot connect through the bridge. The host's kernel needs nftables with NAT: try \
-             `sudo modprobe -a bridge nft_chain_nat nft_redir nft_reject_ipv4`",
-        )?;
+        let request = self.expect("http_request", json!({"url": format!("http://{SITE}/")}), "Doctor").await;
+        request.context("the sandbox cannot connect through the bridge")?;
         Ok("the sandbox connects through the bridge".to_owned())
     }
 
-    async fn check_browser(&self) -> anyhow::Result<String> {
-        self.expect("web_browse", json!({"url": format!("http://{SITE}/")}), "42 by script").await.context(
+    async fn check_redirect(&self, config: &SandboxConfig, report: &mut Report) {
+        if self.expect("terminal", json!({"command": "echo $http_proxy"}), "//127.0.0.1:").await.is_err() {
+            return;
+        }
+        let advice = match &config.runtime {
+            Some(runtime) => {
+                format!("That is to be expected if {runtime} is gVisor")
+            }
+            None => "Unless the image asks for that, the host's kernel lacks nftables with NAT: try \
+                     `sudo modprobe -a bridge nft_chain_nat nft_redir nft_reject_ipv4`"
+                .to_owned(),
+        };
+        report.warn("egress", &format!("only programs that heed proxy variables can connect. {advice}"));
+    }
+
+    async fn check_browser(&self, url: String) -> anyhow::Result<String> {
+        self.expect("web_browse", json!({"url": url}), "42 by script").await.context(
             "the image needs chromium-headless-shell, and Chromium needs enough `memory_mb` and `pids`",
         )?;
         Ok("Chromium loads a page, and runs its script".to_owned())
+    }
+
+    /// The two ways in which gVisor can seem to work, and not.
+    async fn check_runtime(&self) -> anyhow::Result<String> {
+        let list = || json!({"command": "ls /kept && echo $((6 * 7))"});
+        self.expect("terminal", json!({"command": "touch /kept && echo made"}), "made").await?;
+        self.expect("terminal", list(), "42").await.context("it cannot run `ls`: install a newer release")?;
+        self.bridge.sandboxes.stop(&self.agent).await?;
+        let kept = self.expect("terminal", list(), "42").await;
+        kept.context("a stop loses installed packages: for gVisor, add --overlay2=none to its runtimeArgs")?;
+        Ok("keeps files across a stop".to_owned())
     }
 
     /// Fails with the result's own words unless they hold `wanted`.
