@@ -2,6 +2,7 @@
 
 use gangway_tests::bridge::Setup;
 use gangway_tests::client::{Agent, outcome};
+use gangway_tests::engine::{Answer, EngineProxy};
 use gangway_tests::{assert_has, assert_lacks, docker, eventually};
 use reqwest::Method;
 use serde_json::json;
@@ -41,8 +42,10 @@ async fn one_sandbox_at_each_of_its_limits_leaves_another_working() {
 
 async fn hit_the_disk_limit(agent: &Agent) {
     const LIMIT: &str = "over its disk limit of 64 MB (the `disk_mb` setting)";
-    // Neither the volume nor the writable layer is over the limit by itself.
-    agent.shell("rm -r /var/tmp/gangway; head -c 40M /dev/zero | tee /root/big >/opt/big").await;
+    // It takes all three: the volume, the writable layer, and a file that the engine mounts.
+    agent
+        .shell("rm -r /var/tmp/gangway; head -c 27M /dev/zero | tee /root/big /opt/big >/etc/hostname")
+        .await;
     eventually("it is measured", async || {
         agent.sandbox().await["usage"]["disk_bytes"].as_u64() >= Some(80 << 20)
     })
@@ -76,4 +79,26 @@ async fn on_a_host_that_is_short_of_space_the_fastest_grower_is_stopped() {
     };
     assert_has!(stopped, "was stopped for growing on a host that is short of disk (`min_free_disk_mb`)");
     assert_eq!(quiet.said("echo untouched").await, "untouched\n");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn files_that_cannot_be_measured_count_as_too_many_also_after_a_reset() {
+    const EXCESS: &str = "too many files to measure";
+    let engine = EngineProxy::start();
+    // A `du` that runs out of time has printed nothing.
+    engine.answer_with(|line, body| {
+        if line.contains("/create") && line.contains("-meter") {
+            body["Entrypoint"] = json!(["df", "-Pk", "/"]);
+        }
+        Answer::Pass
+    });
+    let bridge = engine.before(Setup::default().sandbox("disk_check_seconds = 1")).start().await;
+    let agent = bridge.agent("a");
+    eventually("it is barred", async || agent.said("true").await.contains("and kept growing")).await;
+    agent.reset_sandbox().await;
+    assert_has!(agent.said("true").await, EXCESS);
+
+    engine.behave();
+    agent.reset_sandbox().await;
+    eventually("it may work again", async || !agent.said("true").await.contains(EXCESS)).await;
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use gangway_tests::bridge::{Bridge, Setup};
+use gangway_tests::bridge::{Bridge, Install, Setup};
 use gangway_tests::client::{Agent, content, outcome};
 use gangway_tests::engine::{Answer, EngineProxy};
 use gangway_tests::provider::{Provider, Step};
@@ -333,7 +333,7 @@ async fn a_limit_that_the_engine_refuses_or_discards_stops_the_bridge_unless_it_
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_home_that_cannot_be_written_is_found_when_the_sandbox_is_made() {
+async fn a_home_that_cannot_be_written_or_a_link_that_cannot_start_is_named_when_the_sandbox_is_made() {
     let engine = EngineProxy::start();
     engine.answer_with(|_, body| {
         if let Some(home) =
@@ -349,6 +349,13 @@ async fn a_home_that_cannot_be_written_is_found_when_the_sandbox_is_made() {
         agent.said("true").await,
         "Not run: the sandbox cannot write to /root (Read-only file system)"
     );
+    engine.answer_with(|_, body| {
+        if let Some(program) = body.pointer_mut("/Cmd/0") {
+            *program = "/absent".into();
+        }
+        Answer::Pass
+    });
+    assert_has!(agent.said("true").await, "/absent: no such file");
     engine.behave();
     assert_lacks!(agent.said("touch file").await, "sandbox");
 }
@@ -364,4 +371,71 @@ async fn an_older_copy_of_the_store_costs_newer_agents_no_files() {
 
     eventually("it is noticed", async || bridge.install.log().contains("it is left alone")).await;
     assert_eq!(docker(&["exec", &container, "cat", "/root/file"]), "kept");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn lower_limits_reach_a_sandbox_that_is_adopted_and_stop_one_that_the_engine_will_not_change() {
+    let engine = EngineProxy::start();
+    let mut bridge = engine.before(Setup::default().agent("pids = 300")).start().await;
+    bridge.agent("a").shell("true").await;
+    let container = bridge.agent("a").container().await;
+    let pids = || inspect(&container, ".HostConfig.PidsLimit");
+
+    bridge.stop(Signal::TERM);
+    let path = bridge.install.folder().join("gangway.toml");
+    std::fs::write(&path, std::fs::read_to_string(&path).unwrap().replace("pids = 300", "pids = 200"))
+        .unwrap();
+    bridge.start_again().await;
+    assert_eq!(charges(&bridge).await.len(), 1, "a bridge charges for running time before it ends");
+    eventually("the new default applies", async || pids() == "200").await;
+
+    let agent = bridge.agent("a");
+    engine
+        .answer_with(|line, _| if line.contains("/update") { Answer::refusal("busy") } else { Answer::Pass });
+    agent.configure(json!({"pids": 250})).await;
+    assert_eq!(agent.said("echo undisturbed").await, "undisturbed\n");
+    agent.configure(json!({"pids": 100})).await;
+    engine.behave();
+    assert_has!(agent.said("true").await, "the sandbox was stopped to lower its limits");
+    assert_eq!(pids(), "100");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn nothing_is_left_of_a_probe_a_backup_or_a_measuring_that_was_cut_across() {
+    let engine = EngineProxy::start();
+    let install = engine.before(Setup::default().sandbox("disk_check_seconds = 1")).install();
+    let kill_at = async |install: &Install, arguments: &[&str], request| {
+        let (arrived, _) = engine.hold(request);
+        tokio::select! {
+            ended = install.run(arguments) => panic!("{ended:?}"),
+            () = arrived.cancelled() => engine.behave(),
+        }
+    };
+    let mut is_made = false;
+    engine.answer_with(move |line, _| {
+        is_made |= line.contains("/containers/create");
+        if is_made && line.starts_with("DELETE") { Answer::HangUp } else { Answer::Pass }
+    });
+    assert!(!install.run(&["serve"]).await.status.success());
+    engine.behave();
+    let bridge = install.start().await;
+    assert_eq!(bridge.install.containers(), [""; 0]);
+
+    let delete = async |agent| bridge.client.ok(Method::DELETE, agent, Value::Null).await;
+    bridge.agent("copied").shell("true").await;
+    kill_at(&bridge.install, &["backup", "file"], &["GET", "/archive"]).await;
+    delete("/v1/agents/copied").await;
+    eventually("only the runner's volume is left", async || bridge.install.volumes().len() == 1).await;
+
+    bridge.agent("measured").shell("true").await;
+    let (arrived, gate) = engine.hold(&["/create", "-meter"]);
+    bridge.agent("measured").shell("true").await;
+    arrived.cancelled().await;
+    delete("/v1/agents/measured").await;
+    let (arrived, second_gate) = engine.hold(&["/start", "-meter"]);
+    gate.cancel();
+    arrived.cancelled().await;
+    assert_eq!(bridge.install.volumes().len(), 2);
+    second_gate.cancel();
+    eventually("the volume goes again", async || bridge.install.volumes().len() == 1).await;
 }

@@ -18,6 +18,8 @@ type Rule = Box<dyn FnMut(&str, &mut Value) -> Answer + Send>;
 pub enum Answer {
     /// Hands the request on, with the body as the rule left it.
     Pass,
+    /// The same, once this is cancelled.
+    PassAfter(CancellationToken),
     Reply(u16, Value),
     HangUp,
 }
@@ -65,6 +67,21 @@ impl EngineProxy {
         *self.shared.rule.lock() = Box::new(rule);
     }
 
+    /// Holds back the requests whose first line has all of these. The first token tells that one has come, and the
+    /// second lets them go.
+    pub fn hold(&self, parts: &'static [&str]) -> (CancellationToken, CancellationToken) {
+        let tokens: (CancellationToken, CancellationToken) = Default::default();
+        let (arrived, gate) = tokens.clone();
+        self.answer_with(move |line, _| {
+            if !parts.iter().all(|part| line.contains(part)) {
+                return Answer::Pass;
+            }
+            arrived.cancel();
+            Answer::PassAfter(gate.clone())
+        });
+        tokens
+    }
+
     pub fn behave(&self) {
         self.answer_with(|_, _| Answer::Pass);
     }
@@ -89,6 +106,9 @@ async fn serve(client: UnixStream, shared: Arc<Shared>) -> io::Result<()> {
 
     let mut json = serde_json::from_slice(&body).unwrap_or(Value::Null);
     let answer = head.first().map_or(Answer::HangUp, |line| shared.rule.lock()(line, &mut json));
+    if let Answer::PassAfter(gate) = &answer {
+        gate.cancelled().await;
+    }
     match answer {
         Answer::HangUp => Ok(()),
         Answer::Reply(status, json) => {
@@ -96,7 +116,7 @@ async fn serve(client: UnixStream, shared: Arc<Shared>) -> io::Result<()> {
                 .write_all(format!("HTTP/1.1 {status} Played\r\nconnection: close\r\n\r\n{json}").as_bytes())
                 .await
         }
-        Answer::Pass => {
+        Answer::Pass | Answer::PassAfter(_) => {
             let body = if json.is_null() { body } else { json.to_string().into_bytes() };
             head.push(format!("content-length: {}", body.len()));
             if !head.iter().any(|line| line.starts_with("upgrade: ")) {

@@ -15,20 +15,20 @@ use futures::{StreamExt, TryStreamExt};
 use gangway_core::agent::SandboxId;
 use gangway_core::sandbox::{Home, SandboxState, SandboxStatus, SandboxUsage};
 use gangway_protocol::link::Transport;
-use gangway_protocol::text;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use super::runner::RunnerVolume;
-use super::{DockerError, Engine, INSTALL_LABEL, RunnerBinary, SANDBOX_LABEL, Shape, found, install_labels};
+use super::{
+    DockerError, Engine, INSTALL_LABEL, RunnerBinary, SANDBOX_LABEL, Shape, as_one_line, found,
+    install_labels,
+};
 
 /// How long the runner has to close the browser before the engine kills it.
 const STOP_GRACE_SECONDS: i32 = 10;
 
 /// For statistics and logs, which are never worth a wait.
 const EXTRAS_PATIENCE: Duration = Duration::from_secs(3);
-
-const MAX_LAST_WORDS_BYTES: usize = 400;
 
 /// One install's containers on one engine.
 pub struct Containers {
@@ -118,6 +118,12 @@ impl Containers {
         }
     }
 
+    /// Whether the sandbox may use more of anything than this shape allows.
+    pub(crate) async fn is_beyond(&self, id: &SandboxId, shape: &Shape) -> Result<bool, DockerError> {
+        let limits = self.inspect(id).await?.and_then(|container| container.host_config);
+        Ok(limits.is_some_and(|host| shape.is_tighter_than(&host)))
+    }
+
     pub(crate) async fn stop(&self, id: &SandboxId) -> Result<(), DockerError> {
         if self.is_running(id).await? {
             let options = StopContainerOptionsBuilder::new().t(STOP_GRACE_SECONDS).build();
@@ -141,6 +147,8 @@ impl Containers {
             let mut removed = removing().await;
             if let Err(ApiError::DockerResponseServerError { status_code: 409, .. }) = removed {
                 self.clear_meter().await?;
+                // A backup that was killed leaves its carrier.
+                self.engine.remove_users_of(&volume, &self.install).await?;
                 removed = removing().await;
             }
             found(removed).map_err(self.engine.failed_to("remove the sandbox's volume"))?;
@@ -165,7 +173,7 @@ impl Containers {
         let options = LogsOptionsBuilder::new().stderr(true).tail("3").build();
         let lines = self.engine.docker.logs(&name(id), Some(options)).take(3).map_ok(|line| line.to_string());
         let said = timeout(EXTRAS_PATIENCE, lines.try_collect::<String>()).await.ok().and_then(Result::ok);
-        text::tail(said.unwrap_or_default().trim(), MAX_LAST_WORDS_BYTES).replace(char::is_control, " ")
+        as_one_line(&said.unwrap_or_default())
     }
 
     pub(super) fn labels(&self, id: &SandboxId) -> HashMap<String, String> {
@@ -175,7 +183,7 @@ impl Containers {
     }
 
     /// Returns the engine's warnings.
-    pub(super) async fn create_named(
+    async fn create_named(
         &self,
         id: &SandboxId,
         container: ContainerCreateBody,

@@ -2,15 +2,17 @@
 
 use std::io;
 
-use bollard::container::LogOutput;
 use bollard::exec::{StartExecOptions, StartExecResults};
 use bollard::models::ExecConfig;
-use futures::TryStreamExt;
+use futures::StreamExt;
 use gangway_protocol::channel::CHUNK_BYTES;
 use gangway_protocol::link::Transport;
 use tokio_util::io::StreamReader;
 
-use super::{DockerError, Engine};
+use super::{DockerError, Engine, as_one_line, runner};
+
+/// An exec that cannot start is still attached, and the engine's complaint comes as its output.
+const FAILURE_PREFIX: &[u8] = b"OCI runtime ";
 
 impl Engine {
     pub(super) async fn connect_to_runner(
@@ -18,8 +20,9 @@ impl Engine {
         container: &str,
     ) -> Result<impl Transport + use<>, DockerError> {
         let exec = ExecConfig {
-            // The running binary itself, which an upgrade may have replaced on the volume.
-            cmd: Some(vec!["/proc/1/exe".to_owned(), "connect".to_owned()]),
+            // After an upgrade this is newer than the runner, which is no matter since it only passes bytes on.
+            // gVisor cannot start `/proc/1/exe`.
+            cmd: Some(vec![runner::PATH.to_owned(), "connect".to_owned()]),
             working_dir: Some("/".to_owned()),
             attach_stdin: Some(true),
             attach_stdout: Some(true),
@@ -34,7 +37,13 @@ impl Engine {
         else {
             return Err(DockerError::Other("Docker did not attach to the link".to_owned()));
         };
-        let output = output.map_ok(LogOutput::into_bytes).map_err(io::Error::other);
+        let output = output.enumerate().map(|(index, piece)| {
+            let piece = piece.map_err(io::Error::other)?.into_bytes();
+            if index == 0 && piece.starts_with(FAILURE_PREFIX) {
+                return Err(io::Error::other(as_one_line(&String::from_utf8_lossy(&piece))));
+            }
+            Ok(piece)
+        });
         Ok(tokio::io::join(StreamReader::new(output), input))
     }
 }

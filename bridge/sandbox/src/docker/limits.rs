@@ -1,9 +1,8 @@
 //! Finding out which limits the engine enforces. One that cannot may say so, refuse a container, or only warn.
 
 use bollard::models::SystemInfo;
-use gangway_core::agent::SandboxId;
 
-use super::{Containers, DockerError, Engine, Shape, shape};
+use super::{Containers, DockerError, Engine, Shape, install_labels, shape};
 use crate::config::Limit;
 
 pub struct Capacity {
@@ -63,12 +62,14 @@ impl Containers {
         Ok(Capacity { memory_bytes: info.mem_total.unwrap_or_default().unsigned_abs(), unenforced })
     }
 
-    /// Returns the engine's warnings. The container is labelled as a sandbox, so reconciliation covers a crash.
+    /// Returns the engine's warnings.
     async fn try_to_create(&self, shape: &Shape) -> Result<Vec<String>, DockerError> {
-        let id = SandboxId::random();
-        let container = shape::running(&shape.image, &["true"], self.labels(&id), shape.host_config());
-        let warnings = self.create_named(&id, container).await?;
-        self.engine.remove_container(&super::container::name(&id)).await.map(|()| warnings)
+        let name = format!("gangway-{}-probe", self.install);
+        let container =
+            shape::running(&shape.image, &["true"], install_labels(&self.install), shape.host_config());
+        let created = self.engine.replace_container(&name, container).await;
+        let warnings = created.map_err(self.engine.failed_to("create a sandbox"))?;
+        self.engine.remove_container(&name).await.map(|()| warnings)
     }
 }
 

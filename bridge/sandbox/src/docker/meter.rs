@@ -6,10 +6,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use bollard::models::{HostConfig, Mount, MountType};
-use bollard::query_parameters::{
-    CreateContainerOptionsBuilder, InspectContainerOptionsBuilder, LogsOptionsBuilder,
-};
+use bollard::models::{ContainerInspectResponse, HostConfig, Mount, MountType};
+use bollard::query_parameters::{InspectContainerOptionsBuilder, LogsOptionsBuilder};
 use futures::{StreamExt, TryStreamExt};
 use gangway_core::agent::SandboxId;
 use tokio::time::sleep;
@@ -18,34 +16,40 @@ use super::container::name;
 use super::{Containers, DockerError, found, install_labels, shape};
 
 /// The folders are measured side by side, so that one with endless files hides no other's size.
-const SCRIPT: &str = "exec 2>/dev/null; df -Pk / /measured/home-0; \
+const SCRIPT: &str = "exec 2>/dev/null; command -v du >/dev/null || exit; df -Pk / /measured/home-0; \
     for folder in /measured/*; do du -skx $folder & done; wait";
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
+const HOME: &str = "home";
+
+const LAYER: &str = "layer";
+
+/// Its `/etc/hosts`, `/etc/hostname` and `/etc/resolv.conf`, which it can fill although they are in neither.
+const ENGINE_FILES: &str = "engine";
+
 pub struct Reading {
     pub free_bytes: u64,
-    /// Volume and writable layer together, in the order asked for.
+    /// Volume and writable layer together, in the order asked for. `None` if counting took too long.
     pub sandboxes: Vec<Option<u64>>,
 }
 
 impl Containers {
     pub(crate) async fn measure(&self, ids: &[SandboxId], image: &str) -> Result<Reading, DockerError> {
         let _mounted = self.metering.lock().await;
-        let (mut homes, mut layers) = (Vec::new(), Vec::new());
+        let (mut homes, mut outside) = (Vec::new(), Vec::new());
         for (index, id) in ids.iter().enumerate() {
-            homes.push(shape::volume(name(id), &folder("home", index), self.labels(id)));
-            let driver = self.inspect(id).await?.and_then(|container| container.graph_driver);
-            layers.extend(driver.and_then(|mut driver| driver.data.remove("UpperDir")).map(|source| Mount {
-                typ: Some(MountType::BIND),
-                source: Some(source),
-                target: Some(folder("layer", index)),
-                ..Default::default()
-            }));
+            homes.push(shape::volume(name(id), &folder(HOME, index), self.labels(id)));
+            outside.extend(
+                self.inspect(id).await?.into_iter().flat_map(|container| outside_home(container, index)),
+            );
         }
-        let printed = match self.run_meter(image, [homes.as_slice(), &layers].concat()).await {
+        let printed = match self.run_meter(image, [homes.as_slice(), &outside].concat()).await {
             // A container may have gone meanwhile, or the engine may allow no such mounts.
-            Err(_) if !layers.is_empty() => self.run_meter(image, homes).await?,
+            Err(_) if !outside.is_empty() => {
+                outside.clear();
+                self.run_meter(image, homes).await?
+            }
             printed => printed?,
         };
         let (free_bytes, sizes) = parse(&printed);
@@ -53,12 +57,11 @@ impl Containers {
             || DockerError::Other(format!("the image {image} has no working `sh`, `df` and `du`"));
         let mut reading = Reading { free_bytes: free_bytes.ok_or_else(unreadable)?, sandboxes: Vec::new() };
         for (index, id) in ids.iter().enumerate() {
-            let layer = match sizes.get(folder("layer", index).as_str()) {
-                Some(bytes) => Some(*bytes),
-                None => self.layer_by_engine(id).await,
-            };
-            let home = sizes.get(folder("home", index).as_str());
-            reading.sandboxes.push(home.zip(layer).map(|(home, layer)| home + layer));
+            let size = |kind| sizes.get(folder(kind, index).as_str()).copied();
+            let has_layer = outside.iter().any(|mount| mount.target == Some(folder(LAYER, index)));
+            let layer = if has_layer { size(LAYER) } else { self.layer_by_engine(id).await };
+            let engine_files = size(ENGINE_FILES).unwrap_or(0);
+            reading.sandboxes.push(size(HOME).zip(layer).map(|(home, layer)| home + layer + engine_files));
         }
         Ok(reading)
     }
@@ -76,9 +79,7 @@ impl Containers {
         let meter = shape::running(image, &["sh", "-c", SCRIPT], install_labels(&self.install), host_config);
         let (docker, name) = (&self.engine.docker, self.meter_name());
         let running = async {
-            docker
-                .create_container(Some(CreateContainerOptionsBuilder::new().name(&name).build()), meter)
-                .await?;
+            self.engine.replace_container(&name, meter).await?;
             docker.start_container(&name, None).await?;
             let output =
                 docker.logs(&name, Some(LogsOptionsBuilder::new().stdout(true).follow(true).build()));
@@ -100,6 +101,16 @@ impl Containers {
     fn meter_name(&self) -> String {
         format!("gangway-{}-meter", self.install)
     }
+}
+
+/// The host's folders to which a container can write, as far as the engine names them.
+fn outside_home(container: ContainerInspectResponse, index: usize) -> impl Iterator<Item = Mount> {
+    let layer = container.graph_driver.and_then(|mut driver| driver.data.remove("UpperDir"));
+    let engine_files = container.hosts_path.and_then(|hosts| Some(hosts.rsplit_once('/')?.0.to_owned()));
+    [(LAYER, layer), (ENGINE_FILES, engine_files)].into_iter().filter_map(move |(kind, source)| {
+        let (source, target) = (Some(source?), Some(folder(kind, index)));
+        Some(Mount { typ: Some(MountType::BIND), source, target, ..Default::default() })
+    })
 }
 
 fn folder(kind: &str, index: usize) -> String {

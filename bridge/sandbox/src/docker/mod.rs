@@ -16,6 +16,7 @@ use std::time::Duration;
 use bollard::Docker;
 use bollard::errors::Error as ApiError;
 use gangway_core::sandbox::SandboxError;
+use gangway_protocol::text;
 
 pub use self::container::Containers;
 pub(crate) use self::container::Found;
@@ -32,6 +33,8 @@ const SANDBOX_LABEL: &str = "gangway.sandbox";
 const DEFAULT_HOST: &str = "unix:///var/run/docker.sock";
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+
+const MAX_QUOTED_BYTES: usize = 400;
 
 /// A Docker engine that has answered.
 #[derive(Clone)]
@@ -130,6 +133,11 @@ fn archive(name: &str, mode: u32, content: &[u8]) -> Result<bytes::Bytes, Docker
     let mut archive = tar::Builder::new(Vec::with_capacity(content.len() + 2_048));
     let packed = archive.append_data(&mut header, name, content).and_then(|()| archive.into_inner());
     packed.map(Into::into).map_err(|error| DockerError::Other(format!("cannot pack {name}: {error}")))
+}
+
+/// The end of what came out of a container, fit to be quoted in an error.
+fn as_one_line(said: &str) -> String {
+    text::tail(said.trim(), MAX_QUOTED_BYTES).replace(char::is_control, " ")
 }
 
 fn root_cause(error: &dyn std::error::Error) -> String {

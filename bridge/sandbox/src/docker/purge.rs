@@ -3,19 +3,22 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use bollard::models::{ContainerSummary, Volume};
+use bollard::errors::Error as ApiError;
+use bollard::models::{ContainerCreateBody, ContainerSummary, Volume};
 use bollard::query_parameters::{
-    ListContainersOptionsBuilder, ListVolumesOptionsBuilder, RemoveContainerOptionsBuilder,
-    RemoveVolumeOptions,
+    CreateContainerOptionsBuilder, ListContainersOptionsBuilder, ListVolumesOptionsBuilder,
+    RemoveContainerOptionsBuilder, RemoveVolumeOptions,
 };
 use futures::{StreamExt, TryStreamExt};
 
-use super::{DockerError, Engine, INSTALL_LABEL, found};
+use super::{DockerError, Engine, INSTALL_LABEL, found, outwait_conflict};
 
 const REMOVALS_AT_ONCE: usize = 8;
 
 /// The engine may still be making or removing a container for a bridge that has just ended.
 const SETTLING_PAUSE: Duration = Duration::from_secs(2);
+
+type Filters = HashMap<&'static str, Vec<String>>;
 
 #[derive(Debug)]
 pub struct Purged {
@@ -49,8 +52,7 @@ impl Engine {
     }
 
     pub(super) async fn containers_of(&self, install: &str) -> Result<Vec<ContainerSummary>, DockerError> {
-        let options = ListContainersOptionsBuilder::new().all(true).filters(&labelled(install)).build();
-        self.docker.list_containers(Some(options)).await.map_err(self.failed_to("list containers"))
+        self.containers_where(&labelled(install)).await
     }
 
     pub(super) async fn volumes_of(&self, install: &str) -> Result<Vec<Volume>, DockerError> {
@@ -61,13 +63,45 @@ impl Engine {
 
     /// Removes a container, running or not, with the unnamed volumes that its image asked for.
     pub(super) async fn remove_container(&self, name: &str) -> Result<(), DockerError> {
+        outwait_conflict(|| self.force_out(name)).await.map_err(self.failed_to("remove a container"))
+    }
+
+    /// Removes the install's containers that have this volume mounted.
+    pub(super) async fn remove_users_of(&self, volume: &str, install: &str) -> Result<(), DockerError> {
+        let mut filters = labelled(install);
+        filters.insert("volume", vec![volume.to_owned()]);
+        for user in self.containers_where(&filters).await?.into_iter().filter_map(|user| user.id) {
+            self.remove_container(&user).await?;
+        }
+        Ok(())
+    }
+
+    /// Makes a short-lived container, and returns the engine's warnings. One of that name may be left, or still be
+    /// coming, from a bridge that died halfway.
+    pub(super) async fn replace_container(
+        &self,
+        name: &str,
+        container: ContainerCreateBody,
+    ) -> Result<Vec<String>, ApiError> {
+        let options = CreateContainerOptionsBuilder::new().name(name).build();
+        let replace = || async {
+            self.force_out(name).await?;
+            self.docker.create_container(Some(options.clone()), container.clone()).await
+        };
+        Ok(outwait_conflict(replace).await?.warnings)
+    }
+
+    async fn force_out(&self, name: &str) -> Result<(), ApiError> {
         let options = RemoveContainerOptionsBuilder::new().force(true).v(true).build();
-        let remove =
-            || async { found(self.docker.remove_container(name, Some(options.clone())).await).map(drop) };
-        super::outwait_conflict(remove).await.map_err(self.failed_to("remove a container"))
+        found(self.docker.remove_container(name, Some(options)).await).map(drop)
+    }
+
+    async fn containers_where(&self, filters: &Filters) -> Result<Vec<ContainerSummary>, DockerError> {
+        let options = ListContainersOptionsBuilder::new().all(true).filters(filters).build();
+        self.docker.list_containers(Some(options)).await.map_err(self.failed_to("list containers"))
     }
 }
 
-fn labelled(install: &str) -> HashMap<&'static str, Vec<String>> {
+fn labelled(install: &str) -> Filters {
     HashMap::from([("label", vec![format!("{INSTALL_LABEL}={install}")])])
 }

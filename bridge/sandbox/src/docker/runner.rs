@@ -5,12 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bollard::models::{HostConfig, Mount};
-use bollard::query_parameters::{
-    CreateContainerOptionsBuilder, RemoveContainerOptionsBuilder, UploadToContainerOptionsBuilder,
-};
+use bollard::query_parameters::UploadToContainerOptionsBuilder;
 use futures::TryStreamExt;
 
-use super::{DockerError, Engine, archive, found, install_labels, outwait_conflict, shape};
+use super::{DockerError, Engine, archive, install_labels, shape};
 
 const FOLDER: &str = "/.gangway";
 
@@ -84,18 +82,7 @@ impl RunnerVolume {
 
         let (docker, name) = (&self.engine.docker, self.name());
         let steps = async {
-            let replace = || async {
-                // One may be left, or still be coming, from a bridge that died halfway.
-                let forced = RemoveContainerOptionsBuilder::new().force(true).v(true).build();
-                found(docker.remove_container(&name, Some(forced)).await)?;
-                docker
-                    .create_container(
-                        Some(CreateContainerOptionsBuilder::new().name(&name).build()),
-                        container.clone(),
-                    )
-                    .await
-            };
-            outwait_conflict(replace).await?;
+            self.engine.replace_container(&name, container).await?;
             let into_folder = UploadToContainerOptionsBuilder::new().path(FOLDER).build();
             docker.upload_to_container(&name, Some(into_folder), bollard::body_full(binary)).await?;
             docker.start_container(&name, None).await?;

@@ -112,9 +112,12 @@ impl Shape {
     }
 
     pub(super) fn has_limits_of(&self, host: &HostConfig) -> bool {
-        [(self.memory_bytes, host.memory), (self.cpu_quota, host.cpu_quota), (self.pids, host.pids_limit)]
-            .iter()
-            .all(|(wanted, actual)| wanted.is_none() || wanted == actual)
+        self.beside(host).all(|(wanted, actual)| Some(wanted) == actual)
+    }
+
+    pub(super) fn is_tighter_than(&self, host: &HostConfig) -> bool {
+        // The engine writes "no limit" as zero or less.
+        self.beside(host).any(|(wanted, actual)| actual.is_none_or(|actual| !(1..=wanted).contains(&actual)))
     }
 
     pub(super) fn limits(&self) -> ContainerUpdateBody {
@@ -126,6 +129,13 @@ impl Shape {
             pids_limit: self.pids,
             ..Default::default()
         }
+    }
+
+    /// Each limit that is wanted, with the one that a container has.
+    fn beside(&self, host: &HostConfig) -> impl Iterator<Item = (i64, Option<i64>)> {
+        [(self.memory_bytes, host.memory), (self.cpu_quota, host.cpu_quota), (self.pids, host.pids_limit)]
+            .into_iter()
+            .filter_map(|(wanted, actual)| Some((wanted?, actual)))
     }
 
     fn isolation(&self) -> String {

@@ -68,7 +68,7 @@ async fn reach(sandbox: &Arc<Sandbox>, boot: &BootId) -> Result<Session, Sandbox
             Ok(Some(session)) if session.boot == *boot => return Ok(session),
             Ok(_) => {
                 return Err(match sandbox.state.lock().losses.cause {
-                    cause @ (Cause::DiskLimit | Cause::DiskFloor) => {
+                    cause @ (Cause::DiskLimit | Cause::DiskFloor | Cause::Limits) => {
                         SandboxError::Unavailable(format!("the sandbox {}", cause.words()))
                     }
                     _ => SandboxError::Restarted,

@@ -46,11 +46,20 @@ impl Fleet {
     async fn check_disk(&self, due: &[Arc<Sandbox>]) -> bool {
         let floor = u64::from(self.host.config.min_free_disk_mb) * MEBIBYTE;
         let (mut growers, mut is_host_short) = (Vec::new(), false);
-        for batch in due.chunks(SANDBOXES_AT_ONCE) {
+        let (slow, usual): (Vec<_>, Vec<_>) =
+            due.iter().cloned().partition(|sandbox| sandbox.state.lock().quota.is_slow_to_measure());
+        for batch in usual.chunks(SANDBOXES_AT_ONCE).chain(slow.chunks(1)) {
             match self.measure(batch, &mut growers).await {
                 Ok(free_bytes) => is_host_short = free_bytes < floor,
                 Err(error) => {
-                    tracing::warn!(%error, "cannot measure disk use, so `disk_mb` is not enforced now")
+                    tracing::warn!(%error, "cannot measure disk use, so `disk_mb` is not enforced now");
+                    batch.iter().for_each(|sandbox| sandbox.state.lock().quota.is_stale = true);
+                }
+            }
+            // Mounting the volume of an agent that was deleted meanwhile has made it again.
+            for deleted in batch.iter().filter(|sandbox| sandbox.state.lock().is_removed()) {
+                if let Err(error) = deleted.remove().await {
+                    tracing::warn!(agent = %deleted.agent, %error, "cannot remove a deleted agent's empty volume");
                 }
             }
         }
@@ -71,14 +80,17 @@ impl Fleet {
         let reading = self.host.containers.measure(&ids, &self.host.default_shape().image).await?;
         metrics::gauge!("gangway_host_free_disk_bytes").set(reading.free_bytes as f64);
         for (sandbox, bytes) in batch.iter().zip(reading.sandboxes) {
-            let Some(bytes) = bytes else {
-                tracing::warn!(agent = %sandbox.agent, "a sandbox's files could not be measured in time");
-                continue;
+            let is_running = sandbox.state.lock().is_running();
+            let growth = match bytes {
+                Some(bytes) => sandbox.state.lock().quota.record(Instant::now(), bytes),
+                None => {
+                    tracing::warn!(agent = %sandbox.agent, "a sandbox's files could not be measured in time");
+                    sandbox.state.lock().quota.miss(is_running)
+                }
             };
-            let growth = sandbox.state.lock().quota.record(Instant::now(), bytes);
             if growth.is_defiant {
                 stop(sandbox, Cause::DiskLimit).await;
-            } else if growth.bytes_per_second > 0.0 && sandbox.state.lock().is_running() {
+            } else if growth.bytes_per_second > 0.0 && is_running {
                 growers.push((growth.bytes_per_second, sandbox.clone()));
             }
         }

@@ -8,19 +8,28 @@ use gangway_core::sandbox::{Home, SandboxError};
 use tokio::time::sleep;
 
 use super::Fleet;
-use crate::sandbox::charge;
 use crate::sandbox::losses::Cause;
+use crate::sandbox::{State, charge};
 
 /// Far longer than any request can hold on to an agent that has been deleted.
 const REMEMBER_REMOVED: Duration = Duration::from_secs(24 * 60 * 60);
 
 impl Fleet {
+    /// Brings the ledger up to now, which a bridge also does before it ends.
+    pub async fn charge_running_time(&self) {
+        let all = self.sandboxes_where(|_| true);
+        charge(&self.host, &all.iter().map(Arc::as_ref).collect::<Vec<_>>()).await;
+    }
+
     pub(super) async fn keep_up(self: Arc<Self>, mut orphans: Vec<SandboxId>) {
         loop {
+            // The defaults may have changed with the bridge. Apart, since one may be in a long step.
+            for sandbox in self.sandboxes_where(State::may_lack_limits) {
+                tokio::spawn(async move { sandbox.apply_limits().await });
+            }
             self.remove_leftovers(orphans).await;
             sleep(self.host.config.upkeep_seconds.get()).await;
-            let all = self.sandboxes_where(|_| true);
-            charge(&self.host, &all.iter().map(Arc::as_ref).collect::<Vec<_>>()).await;
+            self.charge_running_time().await;
             self.sandboxes.lock().retain(|_, sandbox| {
                 let state = sandbox.state.lock();
                 !state.is_removed() || state.activity.last_used.elapsed() < REMEMBER_REMOVED

@@ -26,6 +26,7 @@ pub enum Cause {
     Room,
     DiskLimit,
     DiskFloor,
+    Limits,
 }
 
 #[derive(Default)]
@@ -92,6 +93,7 @@ impl Cause {
             Self::Room => "was stopped to make room for another",
             Self::DiskLimit => "was stopped for growing past its disk limit (the `disk_mb` setting)",
             Self::DiskFloor => "was stopped for growing on a host that is short of disk (`min_free_disk_mb`)",
+            Self::Limits => "was stopped to lower its limits",
         }
     }
 
@@ -103,6 +105,7 @@ impl Cause {
             Self::Room => "room",
             Self::DiskLimit => "disk_limit",
             Self::DiskFloor => "disk_floor",
+            Self::Limits => "limits",
         }
     }
 }

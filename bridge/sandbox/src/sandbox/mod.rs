@@ -16,7 +16,7 @@ use gangway_core::sandbox::{SandboxError, SandboxStatus};
 use parking_lot::Mutex;
 
 use self::activity::Activity;
-use self::losses::Losses;
+use self::losses::{Cause, Losses};
 use self::quota::Quota;
 use crate::docker::Shape;
 use crate::egress::Rules;
@@ -46,6 +46,8 @@ pub struct State {
     pub quota: Quota,
     /// Running time that is not in the ledger yet, up to the run's `counted_until`.
     pub uncharged: Duration,
+    /// The shape whose limits this bridge last saw its container take.
+    applied: Option<Shape>,
     rules: Rules,
     age: Age,
     run: Option<Run>,
@@ -80,6 +82,7 @@ impl Sandbox {
             losses: Losses::default(),
             quota: Quota::new(&agent.settings),
             uncharged: Duration::ZERO,
+            applied: None,
             rules: Rules::of(agent),
             age: if agent.sandbox.is_some() { Age::Used } else { Age::New },
             run: None,
@@ -143,12 +146,20 @@ impl Sandbox {
         }
     }
 
-    async fn apply_limits(&self) {
+    /// Gives its container the limits that it should have. What fails here is tried again at each upkeep.
+    pub async fn apply_limits(&self) {
         let _step = self.steps.lock().await;
-        if let Some(id) = self.id()
-            && let Err(error) = self.host.containers.apply_limits(&id, &self.shape()).await
+        let (Some(id), shape) = (self.id(), self.shape()) else { return };
+        let containers = &self.host.containers;
+        let applied = containers.apply_limits(&id, &shape).await;
+        self.state.lock().applied = applied.is_ok().then(|| shape.clone());
+        let Err(error) = applied else { return };
+        tracing::warn!(sandbox = %id, %error, "the new limits will apply when the sandbox next starts");
+        // Otherwise it could keep its memory limit by staying full and busy.
+        if containers.is_beyond(&id, &shape).await.unwrap_or(false)
+            && let Err(error) = self.end(Cause::Limits, containers.stop(&id)).await
         {
-            tracing::warn!(sandbox = %id, %error, "the new limits will apply when the sandbox next starts");
+            tracing::error!(sandbox = %id, %error, "cannot stop a sandbox whose limits are too high");
         }
     }
 
@@ -164,6 +175,10 @@ impl State {
 
     pub fn is_removed(&self) -> bool {
         self.age == Age::Removed
+    }
+
+    pub fn may_lack_limits(&self) -> bool {
+        self.is_running() && self.applied.as_ref() != Some(&self.shape)
     }
 
     pub fn place(&self) -> Option<Arc<Place>> {

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use gangway_core::sandbox::Home;
 use gangway_core::settings::Settings;
 use gangway_protocol::frames::Call;
 
@@ -12,6 +13,10 @@ const SLACK_BYTES: u64 = MEBIBYTE;
 
 /// How often it may be stopped for growing while over the limit before it is no longer started.
 const MAX_STRIKES: u32 = 3;
+
+/// Checks in a row that run out of time before it counts as over its limit. The first may be the fault of the others
+/// that were measured with it.
+const MAX_MISSES: u32 = 2;
 
 const READING_TOOLS: [&str; 2] = ["file_list", "file_read"];
 
@@ -27,6 +32,8 @@ pub struct Quota {
     /// The least that it has held since it went over the limit.
     low_mark: Option<u64>,
     strikes: u32,
+    /// Checks in a row that ran out of time.
+    misses: u32,
     /// Whether it may have written since it was measured.
     pub is_stale: bool,
 }
@@ -39,16 +46,22 @@ pub struct Growth {
 
 impl Quota {
     pub fn new(settings: &Settings) -> Self {
-        Self { limit: limit_of(settings), measured: None, low_mark: None, strikes: 0, is_stale: false }
+        let limit = limit_of(settings);
+        Self { limit, measured: None, low_mark: None, strikes: 0, misses: 0, is_stale: false }
     }
 
     pub fn reconfigure(&mut self, settings: &Settings) {
-        self.limit = limit_of(settings);
+        if std::mem::replace(&mut self.limit, limit_of(settings)) < self.limit {
+            self.misses = 0;
+        }
     }
 
-    /// After a reset, nothing that was measured holds.
-    pub fn forget(&mut self) {
-        (self.measured, self.low_mark, self.strikes, self.is_stale) = (None, None, 0, true);
+    /// An agent can reset its own sandbox, so what keeps its files must keep its strikes.
+    pub fn reset(&mut self, home: Home) {
+        if home == Home::Wipe {
+            (self.measured, self.low_mark, self.strikes, self.misses) = (None, None, 0, 0);
+        }
+        self.is_stale = true;
     }
 
     pub fn used(&self) -> Option<u64> {
@@ -56,7 +69,11 @@ impl Quota {
     }
 
     pub fn is_over(&self) -> bool {
-        self.used().is_some_and(|bytes| bytes > self.limit)
+        self.misses >= MAX_MISSES || self.used().is_some_and(|bytes| bytes > self.limit)
+    }
+
+    pub fn is_slow_to_measure(&self) -> bool {
+        self.misses > 0
     }
 
     pub fn is_older_than(&self, age: Duration) -> bool {
@@ -64,6 +81,7 @@ impl Quota {
     }
 
     pub fn record(&mut self, now: Instant, bytes: u64) -> Growth {
+        self.misses = 0;
         let earlier = self.measured.replace((now, bytes));
         let grown = earlier.filter(|(_, before)| bytes > before + SLACK_BYTES);
         self.is_stale |= grown.is_some() || earlier.is_none();
@@ -75,8 +93,22 @@ impl Quota {
         Growth { bytes_per_second: grown.map_or(0.0, rate), is_defiant }
     }
 
+    /// Takes a check that ran out of time. Files that cannot be counted could hide any growth, so they count as that.
+    pub fn miss(&mut self, is_running: bool) -> Growth {
+        let is_defiant = is_running && self.misses >= MAX_MISSES;
+        self.misses += 1;
+        self.strikes += u32::from(is_defiant);
+        self.is_stale |= self.misses < MAX_MISSES;
+        Growth { bytes_per_second: 0.0, is_defiant }
+    }
+
     /// Says that it is over its limit, if it is.
     pub fn excess(&self) -> Option<String> {
+        if self.misses >= MAX_MISSES {
+            let words =
+                "the sandbox holds too many files to measure against its disk limit (the `disk_mb` setting)";
+            return Some(words.to_owned());
+        }
         let used = self.used().filter(|_| self.is_over())?;
         Some(format!(
             "the sandbox holds {} MB, over its disk limit of {} MB (the `disk_mb` setting)",
@@ -88,7 +120,7 @@ impl Quota {
     /// Why it may not be started, if it may not.
     pub fn bar(&self) -> Option<String> {
         let excess = self.excess().filter(|_| self.strikes >= MAX_STRIKES)?;
-        Some(format!("{excess}, and kept growing: have it reset, or the limit raised"))
+        Some(format!("{excess}, and kept growing: have it reset with `wipe`, or the limit raised"))
     }
 
     /// A note for a call that may run, or the reason why it may not. This steers a model and stops no attacker, who
@@ -147,5 +179,18 @@ mod tests {
         assert_eq!(strikes_in(&[21, 22, 30, 30]), (1, false));
         assert_eq!(strikes_in(&[40, 40, 50]), (2, true));
         assert_eq!(strikes_in(&[5, 50]), (0, false));
+    }
+
+    #[test]
+    fn files_that_cannot_be_counted_bar_it_and_only_a_reset_that_wipes_them_lifts_that() {
+        let mut quota = Quota::new(&Settings::default());
+        let mut after_miss = |is_running| (quota.miss(is_running).is_defiant, quota.is_over());
+        assert_eq!([true, true, false].map(&mut after_miss), [(false, false), (false, true), (false, true)]);
+        assert_eq!([true; 3].map(after_miss), [(true, true); 3]);
+        quota.reset(Home::Keep);
+        quota.reconfigure(&Settings::default());
+        assert!(quota.bar().unwrap().contains("too many files"));
+        quota.reset(Home::Wipe);
+        assert_eq!((quota.bar(), quota.excess()), (None, None));
     }
 }

@@ -77,11 +77,7 @@ impl Sandbox {
             state.quota.is_stale = true;
         }
         metrics::counter!("gangway_sandbox_starts_total", "from" => "adopted").increment(1);
-        tokio::spawn(async move {
-            self.clone().mend_link().await;
-            // The defaults may have changed with the bridge.
-            self.apply_limits().await;
-        });
+        tokio::spawn(self.mend_link());
     }
 
     async fn take_over(self: &Arc<Self>, agent: &Agent, spare: Spare) -> Result<(), SandboxError> {

@@ -32,7 +32,7 @@ impl Sandbox {
         let _step = self.steps.lock().await;
         self.remove_container(home).await?;
         let mut state = self.state.lock();
-        state.quota.forget();
+        state.quota.reset(home);
         if home == Home::Wipe && state.age == Age::Used {
             state.losses.add(Loss::Everything);
             state.age = Age::New;

@@ -58,7 +58,7 @@ pub async fn run(config: Config, options: Options) -> anyhow::Result<ExitCode> {
     tracing::info!(install = store.install(), docker = engine.host, url, "starting");
     let containers = Containers::new(engine.clone(), store.install(), runner);
     let fleet = Fleet::start(config.sandbox, containers, egress, store.epoch(), records.clone()).await?;
-    let bridge = Bridge::new(records, providers, fleet);
+    let bridge = Bridge::new(records, providers, fleet.clone());
     bridge.resume().await?;
 
     let stop = stop_requested()?.shared();
@@ -78,6 +78,7 @@ pub async fn run(config: Config, options: Options) -> anyhow::Result<ExitCode> {
         served = serving => served?,
         () = stop.then(|()| tokio::time::sleep(STOP_GRACE)) => {}
     }
+    let _ = tokio::time::timeout(STOP_GRACE, fleet.charge_running_time()).await;
     tracing::info!("stopped; sandboxes keep running, and the next start takes up unfinished turns");
     if let Some(traces) = traces {
         traces.finish();
