@@ -11,6 +11,7 @@ mod files;
 
 mod http_request;
 
+mod permissions;
 mod providers;
 
 mod admin;

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use crate::permissions::{Permissions, Remembered};
 use crate::sandbox::Home;
 use crate::secrets::Secrets;
 use crate::settings::{Overrides, Settings};
@@ -90,9 +91,14 @@ pub struct Agent {
     /// The defaults, with the overrides applied.
     pub settings: Settings,
     pub secrets: Secrets,
+    /// The answers "always" and "never", oldest first.
+    pub remembered: Vec<Remembered>,
 }
 
 impl Agent {
+    pub(crate) fn permissions(&self, tool: &str) -> Permissions<'_> {
+        Permissions::new(tool, self.settings.permissions, &self.settings.rules, &self.remembered)
+    }
     pub fn check_active(&self) -> Result<(), Error> {
         if self.settings.suspended { Err(Error::Suspended) } else { Ok(()) }
     }
@@ -146,6 +152,7 @@ impl Bridge {
             secrets: None,
             created_at: crate::event::now(),
             overrides: Overrides::default(),
+remembered: Vec::new(),
         };
         Ok(self.records.agent_from(self.store.add_agent(record).await?)?)
     }
@@ -198,6 +205,9 @@ impl Bridge {
     }
 
     async fn cancel_work_of(&self, agent: &AgentId) -> Result<(), Error> {
+        // A turn that waits for a person holds no feed.
+        let unfinished = self.store.conversations_with_unfinished_turns(Some(agent)).await?;
+        let _held: Vec<_> = unfinished.iter().map(|key| self.feeds.get(key)).collect();
         let feeds = self.feeds.of_agent(agent);
         futures::future::try_join_all(feeds.iter().map(|feed| self.cancel_all(feed))).await.map(drop)
     }

@@ -15,6 +15,7 @@ use crate::agent::AgentId;
 use crate::conversation::ConversationId;
 use crate::event::now;
 use crate::message::CallId;
+use crate::pending::Closing;
 use crate::records::Records;
 use crate::store::{Change, Commit, Page, Serial, StoreError};
 use crate::turn::TurnId;
@@ -49,6 +50,11 @@ pub enum AuditKind {
         verdict: AuditedVerdict,
         /// How many connections within about a second this stands for.
         count: u64,
+    },
+    /// How a request for approval ended.
+    Approval {
+        summary: String,
+        closing: Closing,
     },
 }
 

@@ -21,6 +21,9 @@ use crate::tools::Tools;
 /// How often egress verdicts are written, and so how many a crash can lose.
 const FLUSH_INTERVAL: Duration = Duration::from_secs(1);
 
+/// How late an approval or a question can expire.
+const PENDING_INTERVAL: Duration = Duration::from_secs(1);
+
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(10 * 60);
 
 /// Cheap to clone.
@@ -68,12 +71,13 @@ impl Bridge {
                 }
             });
         }
-        for key in self.store.conversations_with_unfinished_turns().await? {
+        for key in self.store.conversations_with_unfinished_turns(None).await? {
             let feed = self.feeds.get(&key);
             self.ensure_worker(&feed, &mut *feed.work.lock().await);
         }
         self.repeat(FLUSH_INTERVAL, |bridge| async move { bridge.records.flush_verdicts().await });
-        self.repeat(EXPIRY_INTERVAL, |bridge| async move { bridge.expire().await });
+        self.repeat(PENDING_INTERVAL, |bridge| async move { bridge.expire_pending().await });
+self.repeat(EXPIRY_INTERVAL, |bridge| async move { bridge.expire().await });
         Ok(())
     }
 

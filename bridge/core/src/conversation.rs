@@ -32,7 +32,7 @@ impl fmt::Display for ConversationKey {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Conversation {
     pub id: ConversationId,
     #[schemars(with = "String")]
@@ -44,6 +44,8 @@ pub struct Conversation {
     pub last_seq: Seq,
     /// Where its next command starts.
     pub working_directory: String,
+    /// Whether calls that the preset would ask about run unasked.
+    pub auto_approve: bool,
 }
 
 impl Bridge {

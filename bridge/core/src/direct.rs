@@ -4,17 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gangway_protocol::frames::WindowSize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
 
 use crate::agent::{Agent, AgentId};
 use crate::audit::{AuditKind, AuditedCall};
 use crate::conversation::{ConversationId, ConversationKey};
-use crate::dispatch::{Dispatch, OpenCall, Stage};
+use crate::dispatch::{Answered, Dispatch, Hold, OpenCall, Ready, Stage};
 use crate::event::now;
 use crate::feed::Feed;
 use crate::idempotency::Seed;
 use crate::message::{Call, CallId, ToolResult};
+use crate::pending::{PendingId, Standing};
 use crate::sandbox::ShellChannel;
 use crate::store::{CallRecord, Change, KeptCall, StoreError};
 use crate::tools::MAX_DEADLINE;
@@ -40,11 +41,14 @@ impl Bridge {
     ) -> Result<ToolResult, Error> {
         let agent = self.active_agent(&caller.agent).await?;
         self.tools.find(&tool, &agent.settings).map_err(Error::NoSuchTool)?;
-        let answered = self.run_directly(agent, caller, vec![Call::new(tool, arguments)]).await?.pop();
-        Ok(answered.ok_or(StoreError::Gone)?.1)
+        let id = agent.id.clone();
+        Ok(match self.run_directly(agent, caller, vec![Call::new(tool, arguments)]).await {
+            Err(Error::NeedsAnswers(pending)) => awaiting(&id, pending.first().ok_or(StoreError::Gone)?),
+            answered => answered?.pop().ok_or(StoreError::Gone)?.1,
+        })
     }
 
-    /// Runs calls as a round would, and returns their results in order.
+    /// Runs calls as a round would, and returns their results in order. If any needs a person, none runs.
     pub async fn call(&self, caller: Caller, calls: Vec<Call>) -> Result<Vec<(Call, ToolResult)>, Error> {
         self.run_directly(self.active_agent(&caller.agent).await?, caller, calls).await
     }
@@ -103,11 +107,40 @@ impl Bridge {
             {
                 feed.commit(&*bridge.store, Vec::new(), vec![Change::OpenConversation]).await?;
             }
-            Ok(Dispatch::direct(&bridge, &agent, feed.as_deref(), &cancel, caller.seed.is_some())
-                .run(open)
-                .await?)
+            let dispatch = Dispatch::direct(&bridge, &agent, feed.as_deref(), &cancel, caller.seed.is_some());
+            let mut calls = dispatch.prepare(open);
+            bridge.take_answers(&dispatch, &agent, feed.as_deref(), &mut calls).await?;
+            let (answered, _) = dispatch.run(calls).await?;
+            Ok(answered.into_iter().map(|Answered { call, result, .. }| (call, result)).collect())
         })
         .await
+    }
+
+    /// Gives the calls that need a person the answers to an earlier, equal request. Fails if any is missing.
+    async fn take_answers(
+        &self,
+        dispatch: &Dispatch<'_>,
+        agent: &Agent,
+        feed: Option<&Feed>,
+        calls: &mut [Ready],
+    ) -> Result<(), Error> {
+        let (mut missing, mut answers) = (Vec::new(), Vec::new());
+        for (index, ready) in calls.iter_mut().enumerate() {
+            while let Some(hold) = dispatch.gate(ready).await? {
+                let is_question = matches!(hold, Hold::Question(_));
+                let request = json!([index, is_question, ready.call.tool, ready.call.arguments]);
+                match self.standing(agent, feed, request, dispatch.describe(ready, hold)).await? {
+                    Standing::Open(id) => { missing.push(id);
+                        break;
+                    }
+                    Standing::Closed(closing) => {
+                        ready.stage = Stage::after(&closing, None);
+                        answers.push(closing.id);
+                    }
+                }
+            }
+        }
+        if missing.is_empty() { self.spend(answers).await } else { Err(Error::NeedsAnswers(missing)) }
     }
 
     /// Finds out how far an earlier request got with this call.
@@ -137,4 +170,12 @@ impl Bridge {
         let cancel = feed.work.lock().await.direct_calls.clone();
         (Some(feed), cancel)
     }
+}
+
+/// The result of a call that cannot run before a person has answered.
+fn awaiting(agent: &AgentId, id: &PendingId) -> ToolResult {
+    let content = format!(
+        "Not run: this call waits for a person. Answer with POST /v1/agents/{agent}/pending/{id}, then repeat it."
+    );
+    ToolResult { is_error: true, ..ToolResult::new(content, &json!({"pending": id})) }
 }

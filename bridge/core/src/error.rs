@@ -1,6 +1,7 @@
 use crate::agent::AgentId;
 use crate::conversation::ConversationId;
 use crate::model::{ModelError, ModelName};
+use crate::pending::PendingId;
 use crate::sandbox::SandboxError;
 use crate::store::StoreError;
 
@@ -19,6 +20,18 @@ pub enum Error {
     NoSuchSecret(String),
     #[error("this agent has no key `{0}`")]
     NoSuchKey(String),
+    #[error("this agent has no approval or question `{0}`")]
+    NoSuchPending(String),
+    #[error("this agent has no remembered answer `{0}` that this key may delete")]
+    NoSuchRule(String),
+    #[error("this has been answered, cancelled or used already, or has expired")]
+    NoLongerPending,
+    #[error("nothing ran, since a person must first answer {}: then repeat the request", list(.0))]
+    NeedsAnswers(Vec<PendingId>),
+    #[error("{0} approvals and questions of this agent are open already: answer them, or let them expire")]
+    TooManyPending(u32),
+    #[error("{0}")]
+    Forbidden(String),
     #[error("{0}")]
     Invalid(String),
     #[error("this link has expired or is not valid: ask for a new one")]
@@ -41,4 +54,8 @@ pub enum Error {
     Store(#[from] StoreError),
     #[error("the work ended abruptly, which is a fault in Gangway: see the bridge's log")]
     Crashed(#[from] tokio::task::JoinError),
+}
+
+fn list(ids: &[PendingId]) -> String {
+    ids.iter().map(PendingId::as_str).collect::<Vec<_>>().join(", ")
 }

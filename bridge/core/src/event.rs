@@ -2,6 +2,7 @@
 
 use gangway_protocol::frames::{FileInfo, OutputStream};
 use gangway_protocol::id::BootId;
+use gangway_protocol::tools::send_file::SentFile;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -9,6 +10,7 @@ use serde_json::{Map, Value};
 
 use crate::message::{AssistantMessage, CallId, ToolResult, UserMessage};
 use crate::model::{Ending, ModelName, Prompt, Usage};
+use crate::pending::{Closing, Pending};
 use crate::turn::{StopReason, Turn, TurnId};
 
 /// An event's place in its conversation's log, counting from 1 without gaps.
@@ -34,7 +36,11 @@ pub enum EventKind {
     #[serde(rename = "message.user")]
     UserMessage { text: String, author: Option<String>, attachments: Vec<SavedFile> },
     #[serde(rename = "turn.started")]
-    TurnStarted { model: ModelName },
+    TurnStarted {
+        model: ModelName,
+        /// Whether the conversation's `auto_approve` is on.
+        auto_approve: bool,
+    },
     /// One reply of the model. Its text is empty if it holds only calls.
     #[serde(rename = "message.assistant")]
     AssistantMessage { text: String, calls: Vec<CallId>, usage: Usage },
@@ -42,9 +48,21 @@ pub enum EventKind {
     CallStarted { call: CallId, tool: String, arguments: Map<String, Value> },
     #[serde(rename = "call.finished")]
     CallFinished { call: CallId, tool: String, result: ToolResult },
-    /// Something that the bridge did or noticed.
+    /// An approval or a question waits for a person.
+    #[serde(rename = "pending.opened")]
+    PendingOpened(Box<Pending>),
+    #[serde(rename = "pending.closed")]
+    PendingClosed(Closing),
+    #[serde(rename = "file.sent")]
+    FileSent(SentFile),
+    /// Something that the bridge did or noticed, or that the agent tells its user in mid-turn.
     #[serde(rename = "notice")]
-    Notice { text: String },
+    Notice {
+        text: String,
+        /// The `notify_user` call, if the words are the agent's.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        call: Option<CallId>,
+    },
     #[serde(rename = "turn.finished")]
     TurnFinished(Turn),
     /// Live only.
@@ -59,6 +77,13 @@ pub enum EventKind {
     /// Live only, and not all of a flood.
     #[serde(rename = "call.output")]
     CallOutput { call: CallId, tool: String, stream: OutputStream, text: String },
+}
+
+impl EventKind {
+    /// A notice from the bridge.
+    pub fn notice(text: impl Into<String>) -> Self {
+        Self::Notice { text: text.into(), call: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -97,6 +122,8 @@ pub enum Memo {
     },
     /// The call may have reached this boot of the runner, and must go to no other.
     SentTo(BootId),
+    /// The message by which the user answered a question, or denied an approval.
+    Interjection(UserMessage),
     /// The model is told that it repeats itself.
     RepeatWarning(String),
     /// The model is told that its next reply is the last, and cannot call tools.
@@ -120,7 +147,7 @@ pub struct Overflow {
 }
 
 /// The time, to the millisecond that the store keeps.
-pub(crate) fn now() -> Timestamp {
+pub fn now() -> Timestamp {
     let now = Timestamp::now();
     Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now)
 }

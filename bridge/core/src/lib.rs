@@ -21,6 +21,8 @@ pub mod links;
 pub mod message;
 pub mod model;
 mod model_choice;
+pub mod pending;
+pub mod permissions;
 mod prompt;
 mod queue;
 mod rate;

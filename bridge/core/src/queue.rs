@@ -9,10 +9,11 @@ use tracing::Instrument;
 
 use crate::attachment::{self, Attachment, MAX_ATTACHMENTS};
 use crate::conversation::ConversationKey;
-use crate::event::{Entry, Event, EventKind, SavedFile, Seq, now};
+use crate::event::{Event, EventKind, SavedFile, Seq, now};
 use crate::feed::{Feed, Follower};
 use crate::idempotency::Seed;
 use crate::model::{ModelName, ToolChoice};
+use crate::pending::{Closure, Outcome};
 use crate::store::{Change, StoreError};
 use crate::turn::{self, StopReason, Turn, TurnId, TurnInput, TurnStatus};
 use crate::{Bridge, Error, prompt};
@@ -33,6 +34,8 @@ const CANCEL_PATIENCE: Duration = Duration::from_secs(30);
 pub struct NewMessage {
     pub text: String,
     pub author: Option<String>,
+    /// Who wrote it, where that is not told by `author` alone. A waiting turn takes its own sender's message.
+    pub sender: Option<String>,
     pub attachments: Vec<Attachment>,
     /// For this turn only.
     pub model: Option<ModelName>,
@@ -45,7 +48,8 @@ pub struct NewMessage {
 /// A message that is stored, and whose turn will run whatever the sender does next.
 pub struct Accepted {
     pub turn: Turn,
-    seq: Seq,
+    /// The message's own event.
+    pub seq: Seq,
     /// The newest event from before `follower` began.
     newest: Seq,
     follower: Follower,
@@ -80,10 +84,10 @@ pub struct Work {
 }
 
 impl Bridge {
-    /// Stores a message and queues its turn.
+    /// Stores a message and queues its turn, or answers the turn that waits for its sender.
     pub async fn send(&self, key: &ConversationKey, message: NewMessage) -> Result<Accepted, Error> {
         check_sizes(&message).map_err(Error::Invalid)?;
-        let NewMessage { text, author, attachments, model, tool_choice, seed } = message;
+        let NewMessage { text, author, sender, attachments, model, tool_choice, seed } = message;
         let turn = Turn::queued(seed.as_ref().map_or_else(TurnId::random, Seed::turn));
         if seed.is_some()
             && let Some(earlier) = self.accepted_before(key, &turn.id).await?
@@ -107,22 +111,23 @@ impl Bridge {
         let files = attachment::save(&*self.sandboxes, &agent, &turn.id, attachments).await?;
         let attachments = files.iter().map(SavedFile::from).collect();
         let message = prompt::user_message(&text, author.as_deref(), files, now(), &agent.settings);
-        let entry = turn.entry(EventKind::UserMessage { text, author, attachments }, None);
+        let sender = sender.or_else(|| author.clone());
+let event = EventKind::UserMessage { text, author, attachments };
         let feed = self.feeds.get(key);
-        let input = TurnInput { message, model, tool_choice };
-        self.outlive_caller(|bridge| async move { bridge.enqueue(feed, turn, input, entry).await }).await
+        let input = TurnInput { message, model, tool_choice, sender };
+        self.outlive_caller(|bridge| async move { bridge.enqueue(feed, turn, input, event).await }).await
     }
 
     pub async fn turn(&self, key: &ConversationKey, id: &TurnId) -> Result<Turn, Error> {
         self.store.turn(key, id).await?.ok_or_else(|| Error::NoSuchTurn(id.to_string()))
     }
 
-    /// The turn, once it has finished.
+    /// The turn, once it has finished or waits for a person.
     pub async fn wait(&self, key: &ConversationKey, id: &TurnId) -> Result<Turn, Error> {
         let mut follower = self.feeds.get(key).follow(self.store.clone());
         loop {
             let turn = self.turn(key, id).await?;
-            if turn.status == TurnStatus::Finished {
+            if matches!(turn.status, TurnStatus::Finished | TurnStatus::Waiting) {
                 return Ok(turn);
             }
             follower.changed().await;
@@ -144,7 +149,7 @@ impl Bridge {
         self.outlive_caller(|bridge| async move { bridge.cancel_all(&feed).await }).await
     }
 
-    pub(crate) async fn cancel_all(&self, feed: &Feed) -> Result<Vec<Turn>, Error> {
+    pub(crate) async fn cancel_all(&self, feed: &Arc<Feed>) -> Result<Vec<Turn>, Error> {
         std::mem::take(&mut feed.work.lock().await.direct_calls).cancel();
         self.cancel_where(feed, |_| true).await
     }
@@ -156,10 +161,10 @@ impl Bridge {
     }
 
     async fn accepted_before(&self, key: &ConversationKey, id: &TurnId) -> Result<Option<Accepted>, Error> {
-        let Some(seq) = self.store.first_seq_of_turn(id).await? else { return Ok(None) };
+        let Some((id, seq)) = self.store.turn_of_message(id).await? else { return Ok(None) };
         let follower = self.feeds.get(key).follow(self.store.clone());
         let newest = self.conversation(key).await?.last_seq;
-        Ok(Some(Accepted { turn: self.turn(key, id).await?, seq, newest, follower }))
+        Ok(Some(Accepted { turn: self.turn(key, &id).await?, seq, newest, follower }))
     }
 
     async fn enqueue(
@@ -167,22 +172,31 @@ impl Bridge {
         feed: Arc<Feed>,
         turn: Turn,
         input: TurnInput,
-        entry: Entry,
+        event: EventKind,
     ) -> Result<Accepted, Error> {
         let mut work = feed.work.lock().await;
-        if work.has_worker && self.store.unfinished_turns(&feed.key).await?.len() >= MAX_UNFINISHED_TURNS {
+        let unfinished = self.store.unfinished_turns(&feed.key).await?;
+        let follower = feed.clone().follow(self.store.clone());
+        if let Some(record) = self.awaited_by(unfinished.first()).await?.filter(|record| record.sender == input.sender) {
+            let closure = Closure::by_message(record, turn.id, event, input.message);
+            let (newest, resumed) = self.close_in(&feed, &mut work, closure).await?;
+            return Ok(Accepted { turn: resumed.ok_or(StoreError::Gone)?, seq: newest - 1, newest, follower });
+        }
+        if unfinished.len() >= MAX_UNFINISHED_TURNS {
             return Err(Error::QueueFull(MAX_UNFINISHED_TURNS));
         }
-        let follower = feed.clone().follow(self.store.clone());
+        // This line joins the turn's id to the request's.
+        tracing::info!(turn = %turn.id, "turn queued");
+        let entry = turn.entry(event, None);
         let changes = vec![Change::OpenConversation, Change::QueueTurn(turn.clone(), input)];
         let seq = feed.commit(&*self.store, vec![entry], changes).await?;
         self.ensure_worker(&feed, &mut work);
         Ok(Accepted { turn, seq, newest: seq, follower })
     }
 
-    async fn cancel_where(&self, feed: &Feed, chosen: impl Fn(&TurnId) -> bool) -> Result<Vec<Turn>, Error> {
-        let work = feed.work.lock().await;
-        let mut turns = self.store.unfinished_turns(&feed.key).await?;
+    async fn cancel_where(&self, feed: &Arc<Feed>, chosen: impl Fn(&TurnId) -> bool) -> Result<Vec<Turn>, Error> {
+        let mut work = feed.work.lock().await;
+let mut turns = self.store.unfinished_turns(&feed.key).await?;
         turns.retain(|turn| chosen(&turn.id));
         for turn in &turns {
             let token = work.current.as_ref().filter(|(id, _)| *id == turn.id).map(|(_, token)| token);
@@ -194,6 +208,9 @@ impl Bridge {
                 // Stored first, so that a bridge that takes over goes on cancelling.
                 feed.commit(&*self.store, Vec::new(), vec![Change::CancelTurn(turn.id.clone())]).await?;
                 token.inspect(|token| token.cancel());
+                if let Some(record) = self.awaited_by(Some(turn)).await? {
+                    self.close_in(feed, &mut work, Closure::new(record, Outcome::Cancelled)).await?;
+                }
             }
         }
         drop(work);
@@ -229,7 +246,9 @@ impl Bridge {
         let cancel = CancellationToken::new();
         let turn = {
             let mut work = feed.work.lock().await;
-            let next = self.store.unfinished_turns(&feed.key).await?.into_iter().next();
+            let first = self.store.unfinished_turns(&feed.key).await?.into_iter().next();
+            // Whatever ends the wait starts a worker again.
+            let next = first.filter(|turn| turn.status != TurnStatus::Waiting);
             work.current = next.as_ref().map(|turn| (turn.id.clone(), cancel.clone()));
             work.has_worker = next.is_some();
             let Some(turn) = next else { return Ok(false) };

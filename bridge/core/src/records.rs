@@ -72,7 +72,7 @@ impl Records {
     }
 
     pub(crate) fn agent_from(&self, record: AgentRecord) -> Result<Agent, StoreError> {
-        let AgentRecord { id, instance, sandbox, created_at, overrides, secrets } = record;
+        let AgentRecord { id, instance, sandbox, created_at, overrides, secrets, remembered } = record;
         let secrets = Secrets::open(&self.vault, &instance, secrets.as_deref())?;
         Ok(Agent {
             id,
@@ -80,8 +80,6 @@ impl Records {
             sandbox,
             created_at,
             settings: self.defaults.settings.with(&overrides),
-            overrides,
-            secrets,
-        })
+            overrides, secrets, remembered })
     }
 }

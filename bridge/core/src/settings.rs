@@ -9,6 +9,7 @@ use wildmatch::WildMatch;
 
 use crate::host_pattern::HostPattern;
 use crate::model::ModelName;
+use crate::permissions::{Preset, Rule};
 
 /// Declares each setting once, for both [`Settings`] and [`Overrides`].
 macro_rules! settings {
@@ -58,6 +59,12 @@ settings! {
     tools_md: PromptText = PromptText::default(),
     /// Which tools it has.
     tools: Globs = Globs::all(),
+    /// What becomes of a call of each risk.
+    permissions: Preset = Preset::Sandbox,
+    /// Exceptions to `permissions`.
+    rules: Vec<Rule> = Vec::new(),
+    /// How long an approval or a question waits for its answer.
+    pending_seconds: Within<1, 2_592_000> = Within(86_400),
     /// Rounds of calls in one turn, after which the model must answer.
     max_rounds: Within<1, 1_000> = Within(25),
     /// The size of one result's text.
@@ -237,11 +244,9 @@ impl Globs {
         Self(vec!["*".to_owned()])
     }
 
-    /// The first glob that matches none of these names, and so is likely a slip.
-    pub fn first_without_match(&self, names: &[&str]) -> Option<&str> {
-        let matches_any =
-            |glob: &str| names.iter().any(|name| WildMatch::new(glob.trim_start_matches('!')).matches(name));
-        self.0.iter().map(String::as_str).find(|glob| !matches_any(glob))
+    /// Each glob, whether it adds or removes.
+    pub fn patterns(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|glob| glob.trim_start_matches('!'))
     }
 
     pub fn matches(&self, name: &str) -> bool {

@@ -11,6 +11,8 @@ use crate::event::{Entry, Event, Seq};
 use crate::idempotency::IdempotencyRecord;
 use crate::keys::{Key, KeyHash, KeyId};
 use crate::message::{CallId, ToolResult};
+use crate::pending::{Closing, PendingId, PendingRecord};
+use crate::permissions::Remembered;
 use crate::settings::Overrides;
 use crate::turn::{Turn, TurnId, TurnInput};
 use crate::usage::{Charge, LedgerEntry, TokensOfDay};
@@ -62,8 +64,8 @@ pub trait Store: Accounts + Send + Sync {
 
     async fn turn(&self, key: &ConversationKey, id: &TurnId) -> Result<Option<Turn>>;
 
-    /// The event that queued a turn.
-    async fn first_seq_of_turn(&self, id: &TurnId) -> Result<Option<Seq>>;
+    /// The turn that a message started or answered, and the message's event. `id` is the one for a turn of its own.
+    async fn turn_of_message(&self, id: &TurnId) -> Result<Option<(TurnId, Seq)>>;
 
     /// Oldest first.
     async fn unfinished_turns(&self, key: &ConversationKey) -> Result<Vec<Turn>>;
@@ -71,7 +73,19 @@ pub trait Store: Accounts + Send + Sync {
     /// What a turn needs in order to run, unless it is finished.
     async fn turn_order(&self, id: &TurnId) -> Result<Option<TurnOrder>>;
 
-    async fn conversations_with_unfinished_turns(&self) -> Result<Vec<ConversationKey>>;
+    /// Of one agent, or of all.
+    async fn conversations_with_unfinished_turns(&self, agent: Option<&AgentId>) -> Result<Vec<ConversationKey>>;
+
+    async fn pending(&self, id: &PendingId) -> Result<Option<PendingRecord>>;
+
+    /// In the order of their ids.
+    async fn open_pending(&self, agent: &AgentId, page: &Page<PendingId>) -> Result<Vec<PendingRecord>>;
+
+    /// Some of those that are open past their time.
+    async fn overdue_pending(&self, now: Timestamp) -> Result<Vec<PendingRecord>>;
+
+    /// What a direct request with this fingerprint opened, unless that is spent or past its time.
+    async fn pending_for_request(&self, agent: &AgentId, fingerprint: &str, now: Timestamp) -> Result<Option<PendingRecord>>;
 
     /// The calls outside any turn that were sent, and have no result.
     async fn unfinished_direct_calls(&self) -> Result<Vec<CallRecord>>;
@@ -147,6 +161,7 @@ pub struct AgentRecord {
     pub secrets: Option<String>,
     pub created_at: Timestamp,
     pub overrides: Overrides,
+    pub remembered: Vec<Remembered>,
 }
 
 /// A model's history, written down so that the events before it need not be read again.
@@ -206,6 +221,22 @@ pub enum Change {
         kept: Option<ToolResult>,
     },
     Charge(Charge),
+    Audit(AgentId, AuditKind),
+    OpenPending {
+        record: Box<PendingRecord>,
+        /// What tells a repeat of the direct request that opened it.
+        fingerprint: Option<String>,
+    },
+    /// Fails if it is closed.
+    ClosePending {
+        closing: Closing,
+        /// Set if a message closed it, whose event is then the last but one of this commit.
+        message: Option<TurnId>,
+    },
+    /// Fails if it is spent.
+    SpendPending(PendingId),
+    SetRemembered(AgentId, Vec<Remembered>),
+    SetAutoApprove(bool),
     SetWorkingDirectory(String),
     /// Replaces the conversation's checkpoint with one that covers all events so far, this commit's included.
     SetCheckpoint(Checkpoint),

@@ -14,6 +14,8 @@ CREATE TABLE agents (
     overrides TEXT NOT NULL,
     -- All of them, sealed together.
     secrets TEXT,
+    -- The answers "always" and "never".
+    remembered TEXT,
     created_at BIGINT NOT NULL
 );
 
@@ -27,6 +29,7 @@ CREATE TABLE conversations (
     id TEXT NOT NULL,
     last_seq BIGINT NOT NULL,
     working_directory TEXT NOT NULL,
+    auto_approve BIGINT NOT NULL DEFAULT 0,
     created_at BIGINT NOT NULL,
     updated_at BIGINT NOT NULL,
     PRIMARY KEY (agent, id)
@@ -72,7 +75,30 @@ CREATE TABLE turns (
 CREATE INDEX turns_of_conversation ON turns (agent, conversation);
 CREATE INDEX unfinished_turns ON turns (agent, conversation, seq) WHERE input IS NOT NULL;
 
--- Calls and egress verdicts. Like the ledger's, its ids are microseconds since 1970, raised where needed to keep rising.
+-- Approvals and questions. A closed one is kept for a while, for a request that is repeated.
+CREATE TABLE pending (
+    id TEXT NOT NULL PRIMARY KEY,
+    agent TEXT NOT NULL REFERENCES agents (id) ON DELETE CASCADE,
+    conversation TEXT,
+    turn TEXT,
+    body TEXT NOT NULL,
+    expires_at BIGINT NOT NULL,
+    -- Of the direct request that opened it, until a repeat has used the answer.
+    fingerprint TEXT,
+    closing TEXT,
+    -- If a message closed it: the id that a turn of that message would have had, and its event.
+    message TEXT,
+    message_seq BIGINT,
+    FOREIGN KEY (agent, conversation) REFERENCES conversations (agent, id) ON DELETE CASCADE
+);
+CREATE INDEX pending_of_conversation ON pending (agent, conversation);
+CREATE INDEX pending_by_age ON pending (expires_at);
+CREATE INDEX open_pending ON pending (agent, id) WHERE closing IS NULL;
+CREATE INDEX open_pending_by_age ON pending (expires_at) WHERE closing IS NULL;
+CREATE INDEX pending_of_request ON pending (agent, fingerprint) WHERE fingerprint IS NOT NULL;
+CREATE INDEX pending_of_message ON pending (message) WHERE message IS NOT NULL;
+
+-- Calls, approvals and egress verdicts. Like the ledger's, its ids are microseconds since 1970, raised where needed to keep rising.
 CREATE TABLE audit (
     id BIGINT NOT NULL PRIMARY KEY,
     agent TEXT NOT NULL REFERENCES agents (id) ON DELETE CASCADE,

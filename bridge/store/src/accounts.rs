@@ -152,6 +152,11 @@ impl Accounts for SqlStore {
                 serial(audit.min(idempotency)),
             ),
             (
+                "DELETE FROM pending WHERE id IN \
+                 (SELECT id FROM pending WHERE expires_at < $1 AND closing IS NOT NULL LIMIT $2)",
+                idempotency,
+            ),
+            (
                 "DELETE FROM agent_keys WHERE id IN (SELECT id FROM agent_keys WHERE expires_at < $1 LIMIT $2)",
                 now,
             ),
@@ -180,7 +185,7 @@ pub fn audit_entry(
                FROM agents WHERE id = $2 AND (SELECT epoch FROM install) = $8";
     let running_call = match kind {
         AuditKind::Call { call, is_error: None } => Some(call.call.as_str()),
-        AuditKind::Call { .. } | AuditKind::Egress { .. } => None,
+        AuditKind::Call { .. } | AuditKind::Egress { .. } | AuditKind::Approval { .. } => None,
     };
     Ok(query(sql)
         .bind(serial(at))

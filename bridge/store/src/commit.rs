@@ -1,7 +1,7 @@
 //! Writing a [`Commit`], in one transaction.
 
 use gangway_core::audit::AuditKind;
-use gangway_core::conversation::ConversationKey;
+use gangway_core::conversation::{ConversationId, ConversationKey};
 use gangway_core::event::{Entry, Seq};
 use gangway_core::store::{CallRecord, Change, Commit, StoreError};
 use gangway_core::turn::{TurnId, TurnStatus};
@@ -105,7 +105,7 @@ fn statements(
             TurnStatus::Finished => {
                 "UPDATE turns SET body = $2, input = NULL WHERE id = $1 AND input IS NOT NULL"
             }
-            TurnStatus::Queued | TurnStatus::Running => {
+            TurnStatus::Queued | TurnStatus::Running | TurnStatus::Waiting => {
                 "UPDATE turns SET body = $2 WHERE id = $1 AND input IS NOT NULL"
             }
         })
@@ -122,6 +122,34 @@ fn statements(
                 .bind(kept.as_ref().map(json).transpose()?)
         }
         Change::Charge(charge) => return accounts::charge(charge, at),
+        Change::Audit(agent, kind) => accounts::audit_entry(epoch, agent, at, kind, None, false)?,
+        Change::OpenPending { record, fingerprint } => query(
+            "INSERT INTO pending (id, agent, conversation, turn, body, expires_at, fingerprint) \
+             VALUES ($1, $2, $3, $4, $5, $6, $7)",
+        )
+        .bind(record.pending.id.as_str())
+        .bind(record.agent.as_str())
+        .bind(record.conversation.as_ref().map(ConversationId::as_str))
+        .bind(record.turn.as_ref().map(TurnId::as_str))
+        .bind(json(record)?)
+        .bind(record.pending.expires_at.as_millisecond())
+        .bind(fingerprint.as_deref()),
+        Change::ClosePending { closing, message } => {
+            query("UPDATE pending SET closing = $2, message = $3, message_seq = $4 WHERE id = $1 AND closing IS NULL")
+                .bind(closing.id.as_str())
+                .bind(json(closing)?)
+                .bind(message.as_ref().map(TurnId::as_str))
+                .bind(message.as_ref().map(|_| newest - 1))
+        }
+        Change::SpendPending(id) => {
+            query("UPDATE pending SET fingerprint = NULL WHERE id = $1 AND fingerprint IS NOT NULL").bind(id.as_str())
+        }
+        Change::SetRemembered(agent, rules) => {
+            query("UPDATE agents SET remembered = $2 WHERE id = $1").bind(agent.as_str()).bind(json(rules)?)
+        }
+        Change::SetAutoApprove(is_on) => {
+            about(key()?, "UPDATE conversations SET auto_approve = $3 WHERE agent = $1 AND id = $2").bind(i64::from(*is_on))
+        }
         Change::SetCheckpoint(checkpoint) => about(
             key()?,
             "INSERT INTO checkpoints (agent, conversation, seq, body) VALUES ($1, $2, $3, $4) \

@@ -5,11 +5,13 @@ use gangway_core::agent::{AgentId, InstanceId, SandboxId};
 use gangway_core::conversation::{Conversation, ConversationId, ConversationKey};
 use gangway_core::event::{Entry, Event, Seq};
 use gangway_core::message::CallId;
+use gangway_core::pending::{PendingId, PendingRecord};
 use gangway_core::settings::Overrides;
 use gangway_core::store::{
     AgentRecord, CallRecord, Checkpoint, Commit, KeptCall, Page, Store, StoreError, TurnOrder,
 };
 use gangway_core::turn::{Turn, TurnId};
+use jiff::Timestamp;
 use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::{Any, query};
 
@@ -145,11 +147,10 @@ impl Store for SqlStore {
         self.one(turn.bind(id.as_str()), rows::turn).await
     }
 
-    async fn first_seq_of_turn(&self, id: &TurnId) -> Result<Option<Seq>> {
-        self.one(query("SELECT seq FROM turns WHERE id = $1").bind(id.as_str()), |row| {
-            rows::count(row, "seq")
-        })
-        .await
+    async fn turn_of_message(&self, id: &TurnId) -> Result<Option<(TurnId, Seq)>> {
+        let sql = "SELECT id AS turn, seq FROM turns WHERE id = $1 \
+                   UNION ALL SELECT turn, message_seq FROM pending WHERE message = $1";
+        self.one(query(sql).bind(id.as_str()), |row| Ok((rows::id(row, "turn")?, rows::count(row, "seq")?))).await
     }
 
     async fn unfinished_turns(&self, key: &ConversationKey) -> Result<Vec<Turn>> {
@@ -162,12 +163,37 @@ impl Store for SqlStore {
         self.one(order.bind(id.as_str()), rows::turn_order).await
     }
 
-    async fn conversations_with_unfinished_turns(&self) -> Result<Vec<ConversationKey>> {
-        self.all(
-            query("SELECT DISTINCT agent, conversation FROM turns WHERE input IS NOT NULL"),
-            rows::conversation_key,
-        )
-        .await
+    async fn conversations_with_unfinished_turns(&self, agent: Option<&AgentId>) -> Result<Vec<ConversationKey>> {
+        let conversations = match agent {
+            Some(agent) => query("SELECT DISTINCT agent, conversation FROM turns WHERE agent = $1 AND input IS NOT NULL")
+                .bind(agent.as_str()),
+            None => query("SELECT DISTINCT agent, conversation FROM turns WHERE input IS NOT NULL"),
+        };
+        self.all(conversations, rows::conversation_key).await
+    }
+
+    async fn pending(&self, id: &PendingId) -> Result<Option<PendingRecord>> {
+        self.one(query("SELECT * FROM pending WHERE id = $1").bind(id.as_str()), rows::pending).await
+    }
+
+    async fn open_pending(&self, agent: &AgentId, page: &Page<PendingId>) -> Result<Vec<PendingRecord>> {
+        let open = query("SELECT * FROM pending WHERE agent = $1 AND id > $2 AND closing IS NULL ORDER BY id LIMIT $3")
+            .bind(agent.as_str())
+            .bind(page.after.as_ref().map_or("", PendingId::as_str))
+            .bind(i64::from(page.limit));
+        self.all(open, rows::pending).await
+    }
+
+    async fn overdue_pending(&self, now: Timestamp) -> Result<Vec<PendingRecord>> {
+        let sql = "SELECT * FROM pending WHERE expires_at <= $1 AND closing IS NULL LIMIT 100";
+        self.all(query(sql).bind(now.as_millisecond()), rows::pending).await
+    }
+
+    async fn pending_for_request(&self, agent: &AgentId, fingerprint: &str, now: Timestamp) -> Result<Option<PendingRecord>> {
+        // An answered one comes first, in case two equal requests came at once and each opened its own.
+        let sql = "SELECT * FROM pending WHERE agent = $1 AND fingerprint = $2 AND expires_at > $3 \
+                   ORDER BY closing IS NULL, id LIMIT 1";
+        self.one(query(sql).bind(agent.as_str()).bind(fingerprint).bind(now.as_millisecond()), rows::pending).await
     }
 
     async fn unfinished_direct_calls(&self) -> Result<Vec<CallRecord>> {

@@ -5,6 +5,7 @@ use gangway_core::conversation::{Conversation, ConversationKey};
 use gangway_core::event::{Entry, Event, Seq};
 use gangway_core::idempotency::IdempotencyRecord;
 use gangway_core::keys::Key;
+use gangway_core::pending::PendingRecord;
 use gangway_core::store::{AgentRecord, CallRecord, Checkpoint, KeptCall, StoreError, TurnOrder};
 use gangway_core::turn::Turn;
 use gangway_core::usage::LedgerEntry;
@@ -25,6 +26,7 @@ pub fn agent(row: &AnyRow) -> Result<AgentRecord> {
         secrets: row.try_get("secrets")?,
         created_at: time(row, "created_at")?,
         overrides: json(row, "overrides")?,
+remembered: json::<Option<_>>(row, "remembered")?.unwrap_or_default(),
     })
 }
 
@@ -35,6 +37,7 @@ pub fn conversation(row: &AnyRow) -> Result<Conversation> {
         updated_at: time(row, "updated_at")?,
         last_seq: count(row, "last_seq")?,
         working_directory: row.try_get("working_directory")?,
+auto_approve: count(row, "auto_approve")? > 0,
     })
 }
 
@@ -71,6 +74,10 @@ pub fn turn_order(row: &AnyRow) -> Result<TurnOrder> {
         input: json(row, "input")?,
         is_cancelled: row.try_get::<Option<i64>, _>("cancelled_at")?.is_some(),
     })
+}
+
+pub fn pending(row: &AnyRow) -> Result<PendingRecord> {
+    Ok(PendingRecord { closing: json(row, "closing")?, ..json(row, "body")? })
 }
 
 pub fn call(row: &AnyRow) -> Result<CallRecord> {

@@ -31,6 +31,7 @@ fn agent() -> AgentRecord {
         instance,
         sandbox: None,
         secrets: None,
+remembered: Vec::new(),
         created_at,
         overrides: Default::default(),
     }
@@ -42,7 +43,7 @@ fn key() -> ConversationKey {
 
 fn notice(text: &str, mut changes: Vec<Change>) -> Commit {
     changes.push(Change::OpenConversation);
-    let kind = EventKind::Notice { text: text.to_owned() };
+    let kind = EventKind::notice(text);
     let entries = vec![Entry { turn: Some(TurnId::random()), kind, memo: Some(Memo::ForgetImages) }];
     Commit { conversation: Some(key()), at: Timestamp::UNIX_EPOCH, entries, changes }
 }
@@ -52,7 +53,7 @@ fn queue(turn: &Turn) -> Change {
     let model = "a/m".to_owned().try_into().unwrap();
     Change::QueueTurn(
         turn.clone(),
-        TurnInput { message, model, tool_choice: ToolChoice::Tool("terminal".to_owned()) },
+        TurnInput { message, model, tool_choice: ToolChoice::Tool("terminal".to_owned()), sender: None },
     )
 }
 

@@ -67,7 +67,7 @@ impl Calls {
         let calls = self.clone();
         tokio::spawn(async move {
             let result = match intent {
-                Intent::Run => tools::run(&tool, arguments, &context).await,
+                Intent::Run | Intent::Preview => tools::run(&tool, arguments, intent, &context).await,
                 Intent::Collect => {
                     ToolResult::error("This did not run: the bridge stopped before it was sent.")
                 }

@@ -4,6 +4,7 @@
 mod calls;
 mod connect;
 mod context;
+mod diff;
 mod egress;
 mod encoding;
 mod file;

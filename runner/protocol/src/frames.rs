@@ -89,6 +89,8 @@ pub enum Intent {
     Collect,
     /// Stop the call, and do not start it.
     Cancel,
+    /// Change nothing, and give as the result a diff of what the call would change.
+    Preview,
 }
 
 /// What a call needs to know of its agent and conversation.

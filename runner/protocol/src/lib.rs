@@ -1,6 +1,7 @@
 //! All that the bridge and the runner share: the link between them, and the sandbox tools' types.
 
 pub mod channel;
+pub mod destructive;
 pub mod frames;
 pub mod id;
 pub mod link;

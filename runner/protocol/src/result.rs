@@ -22,6 +22,14 @@ pub struct ToolResult {
 impl ToolResult {
     pub const MAX_IMAGES: usize = 4;
 
+    pub fn new(content: String, details: &impl Serialize) -> Self {
+        let details = match serde_json::to_value(details) {
+            Ok(serde_json::Value::Object(details)) => details,
+            _ => serde_json::Map::new(),
+        };
+        Self { is_error: false, details, ..Self::error(content) }
+    }
+
     pub fn error(content: impl Into<String>) -> Self {
         Self {
             content: content.into(),

@@ -8,7 +8,7 @@ mod size;
 mod tests;
 mod transcript;
 
-use gangway_protocol::id::BootId;
+use gangway_protocol::tools::send_file::SentFile;
 use serde::{Deserialize, Serialize};
 
 pub use self::shorten::Cuts;
@@ -19,6 +19,7 @@ use crate::dispatch::{OpenCall, Stage};
 use crate::event::{Entry, EventKind, Memo};
 use crate::message::{AssistantMessage, Call, CallId, CallResult, Image, Message, ToolResult, UserMessage};
 use crate::model::{Ending, ModelName, Prompt, Usage};
+use crate::pending::{Closing, Outcome};
 use crate::turn::StopReason;
 use crate::turn::repeats::Repeats;
 
@@ -59,6 +60,7 @@ pub struct Progress {
     pub was_warned: bool,
     /// Why the next reply is the last, if it is.
     pub last_reply: Option<StopReason>,
+    pub files: Vec<SentFile>,
 }
 
 struct Slot {
@@ -92,10 +94,13 @@ impl History {
     pub fn apply(&mut self, entry: Entry) {
         self.unsaved_events += 1;
         match (entry.kind, entry.memo) {
-            (EventKind::TurnStarted { model }, Some(Memo::Opening { message, prompt })) => {
+            (EventKind::TurnStarted { model, .. }, Some(Memo::Opening { message, prompt })) => {
                 self.open_turn(model, prompt, message);
             }
-            (EventKind::CallStarted { call, .. }, Some(Memo::SentTo(boot))) => self.mark_sent(&call, boot),
+            (EventKind::CallStarted { call, .. }, Some(Memo::SentTo(boot))) => self.set_stage(&call, Stage::SentTo(boot)),
+            (EventKind::PendingClosed(closing), Some(Memo::Interjection(message))) => self.settle(&closing, Some(message)),
+            (EventKind::PendingClosed(closing), _) => self.settle(&closing, None),
+            (EventKind::FileSent(file), _) => self.turn.files.push(file),
             (EventKind::CallFinished { call, result, .. }, _) => self.answer(&call, result),
             (EventKind::AssistantMessage { usage, .. }, Some(Memo::Reply { message, ending })) => {
                 self.add_reply(message, ending, usage);
@@ -178,9 +183,22 @@ impl History {
         self.gauge.calibrate(usage.total(), self.tokens());
     }
 
-    fn mark_sent(&mut self, id: &CallId, boot: BootId) {
+    fn set_stage(&mut self, id: &CallId, stage: Stage) {
         if let Some(slot) = self.round.iter_mut().find(|slot| slot.call.id == *id) {
-            slot.stage = Stage::SentTo(boot);
+            slot.stage = stage;
+        }
+    }
+
+    /// Takes a person's answer for the call that waited.
+    fn settle(&mut self, closing: &Closing, message: Option<UserMessage>) {
+        if message.is_some() && closing.outcome == Outcome::Denied {
+            // The rest of the round was planned before the user spoke.
+            for slot in self.round.iter_mut().filter(|slot| matches!(slot.stage, Stage::New)) {
+                slot.stage = Stage::Settled(ToolResult::error("Not run: the user stepped in at an earlier call.").into());
+            }
+        }
+        if let Some(call) = &closing.call {
+            self.set_stage(call, Stage::after(closing, message));
         }
     }
 

@@ -1,17 +1,22 @@
 //! The tools that agents have, and the checking of calls to them.
 
 mod arguments;
+pub(crate) mod ask_user;
+mod notify_user;
 mod schema;
 
 use std::time::Duration;
 
 use gangway_protocol::text;
-use gangway_protocol::tools::{Interruption, Limits, Tool};
+use gangway_protocol::tools::{Interruption, Limits, Risk, Subject, Tool};
 use schemars::{Schema, SchemaGenerator};
 use serde_json::{Map, Value};
+use wildmatch::WildMatch;
 
 use crate::model::ToolSchema;
-use crate::settings::{Globs, Settings};
+use crate::pending::Question;
+use crate::permissions::Effect;
+use crate::settings::{Globs, Overrides, Settings};
 
 /// Longer than the deadline of any call.
 pub(crate) const MAX_DEADLINE: Duration = Duration::from_secs(660);
@@ -31,8 +36,12 @@ pub struct Registered {
 }
 
 /// A call whose arguments are in order.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Checked {
+    pub work: Work,
+    pub risk: Risk,
+    pub subjects: Vec<Subject>,
+    pub has_diff: bool,
     /// With slips mended and defaults filled in.
     pub arguments: Value,
     pub parallel: bool,
@@ -41,15 +50,49 @@ pub(crate) struct Checked {
     pub notes: Vec<String>,
 }
 
+/// What running a call comes to.
+#[derive(Clone, Debug)]
+pub(crate) enum Work {
+    /// Sending it to the runner.
+    Sandbox,
+    Ask(Question),
+    Notify(String),
+}
+
+/// A tool that runs in the bridge.
+trait BridgeTool: Tool {
+    /// Fails with what is wrong with the arguments.
+    fn work(self) -> Result<Work, String>;
+}
+
 impl Default for Tools {
     fn default() -> Self {
-        macro_rules! register {
+        macro_rules! in_sandbox {
             ($tool:ty) => {
-                Registered::new::<$tool>()
+                Registered::new::<$tool>(|arguments, notes| examine::<$tool>(arguments, notes, |_| Ok(Work::Sandbox)))
             };
         }
-        Self(gangway_protocol::sandbox_tools!(register).into())
+        fn in_bridge<T: BridgeTool>() -> Registered {
+            Registered::new::<T>(|arguments, notes| examine(arguments, notes, T::work))
+        }
+        let own = [in_bridge::<ask_user::AskUser>(), in_bridge::<notify_user::NotifyUser>()];
+        Self(gangway_protocol::sandbox_tools!(in_sandbox).into_iter().chain(own).collect())
     }
+}
+
+fn examine<T: Tool>(arguments: Value, notes: Vec<String>, work: fn(T) -> Result<Work, String>) -> Result<Checked, String> {
+    let call: T = serde_path_to_error::deserialize(&arguments)
+        .map_err(|error| format!("`{}` is wrong: {}", error.path(), error.inner()))?;
+    Ok(Checked {
+        risk: call.risk(),
+        subjects: call.subjects(),
+        has_diff: T::HAS_DIFF,
+        parallel: call.parallel(),
+        deadline: call.deadline(),
+        work: work(call)?,
+        arguments,
+        notes,
+    })
 }
 
 impl Tools {
@@ -72,12 +115,19 @@ impl Tools {
         Err(format!("There is no tool {:?}. The tools are: {}.", text::preview(name, 80), names.join(", ")))
     }
 
-    /// Checks a `tools` setting, in which a misspelt name would silently remove a tool, or fail to.
-    pub fn check_setting(&self, setting: &Globs) -> Result<(), String> {
+    /// Checks the settings that name tools, in which a misspelt name would silently do nothing.
+    pub fn check_settings(&self, settings: &Overrides) -> Result<(), String> {
         let names: Vec<_> = self.0.iter().map(|tool| tool.name).collect();
-        let slip =
-            |glob| format!("tools: {:?} matches none of {}", text::preview(glob, 80), names.join(", "));
-        setting.first_without_match(&names).map(slip).map_or(Ok(()), Err)
+        let rules = settings.rules.as_deref().unwrap_or_default();
+        let in_tools = settings.tools.iter().flat_map(Globs::patterns).map(|glob| ("tools", glob));
+        let mut globs = in_tools.chain(rules.iter().map(|rule| ("rules", rule.tool.as_str())));
+        if let Some((setting, glob)) = globs.find(|(_, glob)| !names.iter().any(|name| WildMatch::new(glob).matches(name))) {
+            return Err(format!("{setting}: {:?} matches none of {}", text::preview(glob, 80), names.join(", ")));
+        }
+        if rules.iter().any(|rule| rule.admin && rule.decision != Effect::Ask) {
+            return Err("rules: `admin` only goes with the decision `ask`".to_owned());
+        }
+        Ok(())
     }
 
     pub(crate) fn interrupted(&self, name: &str, how: Interruption) -> Map<String, Value> {
@@ -93,7 +143,7 @@ impl Tools {
 }
 
 impl Registered {
-    fn new<T: Tool>() -> Self {
+    fn new<T: Tool>(examine: fn(Value, Vec<String>) -> Result<Checked, String>) -> Self {
         let (description, parameters) = schema::portable::<T>();
         Self {
             name: T::NAME,
@@ -101,11 +151,7 @@ impl Registered {
             description,
             parameters,
             fit_schema: T::fit_schema,
-            examine: |arguments, notes| {
-                let call: T = serde_path_to_error::deserialize(&arguments)
-                    .map_err(|error| format!("`{}` is wrong: {}", error.path(), error.inner()))?;
-                Ok(Checked { parallel: call.parallel(), deadline: call.deadline(), arguments, notes })
-            },
+            examine,
             interrupted: |how| serde_json::to_value(T::interrupted(how)?).ok(),
         }
     }

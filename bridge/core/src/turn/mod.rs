@@ -6,6 +6,7 @@ pub(crate) mod repeats;
 mod rounds;
 mod window;
 
+use gangway_protocol::tools::send_file::SentFile;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +14,7 @@ pub(crate) use self::rounds::run;
 use crate::event::{Entry, EventKind, Memo};
 use crate::message::UserMessage;
 use crate::model::{ModelName, ToolChoice, Usage};
+use crate::pending::Pending;
 use crate::store::Change;
 
 pub(crate) const CANCELLED: &str = "Cancelled.";
@@ -34,12 +36,12 @@ pub struct Turn {
     /// How many replies had their calls run.
     pub rounds: u32,
     pub usage: Usage,
-    /// Files that tools handed to the user. No tool does so yet.
-    pub files: Vec<serde_json::Value>,
+    /// What `send_file` handed to the user.
+    pub files: Vec<SentFile>,
     /// Structured output. No tool gives any yet.
     pub output: Option<serde_json::Value>,
-    /// What the turn waits for a person to answer. No tool asks yet.
-    pub pending: Vec<serde_json::Value>,
+    /// What it waits for a person to answer.
+    pub pending: Vec<Pending>,
     /// Set when `stop_reason` is `error`.
     pub error: Option<TurnError>,
 }
@@ -49,6 +51,8 @@ pub struct Turn {
 pub enum TurnStatus {
     Queued,
     Running,
+    /// For a person.
+    Waiting,
     Finished,
 }
 
@@ -77,6 +81,8 @@ pub struct TurnInput {
     pub message: UserMessage,
     pub model: ModelName,
     pub tool_choice: ToolChoice,
+    /// Whose turn it is.
+    pub sender: Option<String>,
 }
 
 impl Turn {

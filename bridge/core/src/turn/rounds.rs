@@ -12,12 +12,13 @@ use tokio_util::sync::CancellationToken;
 use super::repeats::Repetition;
 use super::{CANCELLED, StopReason, Turn, TurnInput, TurnStatus, meters};
 use crate::agent::Agent;
-use crate::dispatch::Dispatch;
+use crate::dispatch::{Answered, Dispatch};
 use crate::event::{Entry, EventKind, Memo};
 use crate::feed::Feed;
 use crate::history::History;
 use crate::message::Content;
 use crate::model::{Ending, ModelError, ModelErrorKind, Reply, ToolChoice};
+use crate::pending::{Pending, PendingRecord};
 use crate::store::{Change, StoreError};
 use crate::usage::Charge;
 use crate::{Bridge, Error, prompt};
@@ -54,7 +55,7 @@ pub(super) struct Rounds {
     start: Instant,
 }
 
-/// Whether the turn has ended.
+/// Whether the turn has ended, or waits for a person.
 pub(super) type Flow = Result<ControlFlow<()>, Error>;
 
 impl Rounds {
@@ -63,8 +64,10 @@ impl Rounds {
             self.open().await?;
         }
         loop {
-            self.answer_calls().await?;
-            self.steer().await?;
+            if self.answer_calls().await?.is_break() {
+return Ok(());
+}
+self.steer().await?;
             if self.history.needs_checkpoint() {
                 let checkpoint = self.history.checkpoint()?;
                 self.commit(Vec::new(), vec![checkpoint]).await?;
@@ -102,18 +105,54 @@ impl Rounds {
         self.turn.status = TurnStatus::Running;
         let prompt = prompt::prompt(&self.agent.settings, &self.bridge.tools);
         let prompt = Some(prompt).filter(|prompt| *prompt != self.history.prompt);
-        let started = EventKind::TurnStarted { model: self.input.model.clone() };
+        let auto_approve = self.bridge.conversation(&self.feed.key).await?.auto_approve;
+        let started = EventKind::TurnStarted { model: self.input.model.clone(), auto_approve };
         self.record(started, Memo::Opening { message: self.input.message.clone(), prompt }).await
     }
 
-    /// Gives each call of the last reply its one result, also after a cancel.
-    async fn answer_calls(&mut self) -> Result<(), Error> {
-        let Self { bridge, feed, agent, turn, cancel, history, .. } = self;
-        let dispatch = Dispatch::in_turn(bridge, agent, feed, &turn.id, cancel);
-        for (call, result) in dispatch.run(history.open_calls()).await? {
-            history.answer(&call.id, result);
+    /// Gives each call of the last reply its one result, also after a cancel, unless one must wait for a person.
+    async fn answer_calls(&mut self) -> Flow {
+        loop {
+            let Self { bridge, feed, agent, turn, cancel, history, .. } = self;
+            let dispatch = Dispatch::in_turn(bridge, agent, feed, &turn.id, cancel);
+            let (answered, held) = dispatch.run(dispatch.prepare(history.open_calls())).await?;
+            for Answered { call, result, sent } in answered {
+                history.answer(&call.id, result);
+                history.turn.files.extend(sent);
+            }
+            let pending = match held {
+                Some((ready, hold)) => {
+                    Some(Pending { call: Some(ready.call.id.clone()), ..dispatch.describe(&ready, hold).await? })
+                }
+                None => None,
+            };
+            turn.files.clone_from(&history.turn.files);
+            let Some(pending) = pending else { return Ok(ControlFlow::Continue(())) };
+            if self.wait_for(pending).await? {
+                return Ok(ControlFlow::Break(()));
+            }
         }
-        Ok(())
+    }
+
+    /// Leaves the turn in the store, from where the answer takes it up. Returns false if it was cancelled first.
+    async fn wait_for(&mut self, pending: Pending) -> Result<bool, StoreError> {
+        let feed = self.feed.clone();
+        let _no_cancel_meanwhile = feed.work.lock().await;
+        if self.cancel.is_cancelled() {
+            return Ok(false);
+        }
+        let entry = self.turn.entry(EventKind::PendingOpened(pending.clone().into()), None);
+        let waiting = Turn { status: TurnStatus::Waiting, pending: vec![pending.clone()], ..self.turn.clone() };
+        let record = PendingRecord {
+            agent: self.agent.id.clone(),
+            conversation: Some(feed.key.conversation.clone()),
+            turn: Some(self.turn.id.clone()),
+            sender: self.input.sender.clone(),
+            pending,
+            closing: None,
+        };
+        let changes = vec![Change::OpenPending { record: record.into(), fingerprint: None }, Change::UpdateTurn(waiting)];
+        feed.commit(&*self.bridge.store, vec![entry], changes).await.map(|_| true)
     }
 
     /// Warns a model that repeats itself, and bars its tools once the turn has reached a limit.
@@ -133,12 +172,12 @@ impl Rounds {
             Repetition::Suspected if !progress.was_warned => {
                 let text = "The model is repeating its calls, and was told so.".to_owned();
                 let warning = Memo::RepeatWarning(prompt::REPEAT_WARNING.to_owned());
-                return self.record(EventKind::Notice { text }, warning).await;
+                return self.record(EventKind::notice(text), warning).await;
             }
             Repetition::Suspected | Repetition::None => return Ok(()),
         };
         let instruction = prompt::ANSWER_NOW.to_owned();
-        self.record(EventKind::Notice { text }, Memo::LastReply { instruction, reason }).await
+        self.record(EventKind::notice(text), Memo::LastReply { instruction, reason }).await
     }
 
     pub(super) fn tool_choice(&self) -> &ToolChoice {
@@ -191,7 +230,7 @@ impl Rounds {
             ModelErrorKind::ContextOverflow => return self.recover_from_overflow(error).await,
             _ => return self.fail(error).await,
         };
-        self.record(EventKind::Notice { text: text.to_owned() }, memo).await.map(ControlFlow::Continue)
+        self.record(EventKind::notice(text), memo).await.map(ControlFlow::Continue)
     }
 
     pub(super) async fn record(&mut self, kind: EventKind, memo: Memo) -> Result<(), Error> {

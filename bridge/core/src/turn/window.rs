@@ -91,18 +91,18 @@ impl Rounds {
             "The provider refused a request of about {guessed_tokens} tokens as too large, so the next are shorter."
         );
         let overflow = Overflow { guessed_tokens, window: self.window() };
-        self.record(EventKind::Notice { text }, Memo::Overflow(overflow)).await.map(ControlFlow::Continue)
+        self.record(EventKind::notice(text), Memo::Overflow(overflow)).await.map(ControlFlow::Continue)
     }
 
     async fn give_up(&mut self, message: String) -> Flow {
         let text =
             "The request cannot be made to fit the model's window. The conversation can go on.".to_owned();
-        let notice = self.turn.entry(EventKind::Notice { text }, Some(Memo::TooLarge));
+        let notice = self.turn.entry(EventKind::notice(text), Some(Memo::TooLarge));
         self.end(Some(notice), self.turn.clone().fail(ModelErrorKind::ContextOverflow.code(), message)).await
     }
 
     async fn save_with_notice(&mut self, text: String) -> Result<(), Error> {
-        let notice = self.turn.entry(EventKind::Notice { text }, None);
+        let notice = self.turn.entry(EventKind::notice(text), None);
         let changes = vec![self.history.checkpoint()?, Change::UpdateTurn(self.turn.clone())];
         Ok(self.commit(vec![notice], changes).await?)
     }

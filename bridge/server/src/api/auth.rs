@@ -14,6 +14,7 @@ use gangway_core::agent::AgentId;
 use gangway_core::keys::KeyHash;
 use http_body_util::BodyExt;
 use tokio::sync::oneshot;
+use gangway_core::pending::Access;
 
 use super::Result;
 use super::error::ApiError;
@@ -59,7 +60,17 @@ impl Keys {
 }
 
 impl Holder {
-    /// Resolves once the key no longer works, for requests that could otherwise go on for ever.
+    pub fn is_admin(&self) -> bool {
+        matches!(self, Self::Admin)
+    }
+
+    /// Holds an agent's key to the agent's permissions.
+    pub async fn may(&self, bridge: &Bridge, access: Access<'_>) -> Result<()> {
+        let Self::Agent { id, .. } = self else { return Ok(()) };
+        Ok(bridge.authorize(&bridge.agent(id).await?, access).await?)
+    }
+
+/// Resolves once the key no longer works, for requests that could otherwise go on for ever.
     pub async fn lapsed(self, bridge: Bridge) {
         let Self::Agent { key, .. } = self else { return std::future::pending().await };
         super::lapse(async || agent_of(&bridge, &key).await.is_ok()).await;

@@ -4,6 +4,7 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use gangway_core::Error;
+use gangway_core::pending::PendingId;
 use gangway_core::sandbox::SandboxError;
 use gangway_core::store::StoreError;
 use gangway_protocol::frames::FileErrorKind;
@@ -32,6 +33,9 @@ struct Problem {
     code: &'static str,
     /// For people: the cause and the remedy.
     message: String,
+    /// With `needs_answer`, what must be answered.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pending: Vec<PendingId>,
 }
 
 impl ApiError {
@@ -39,7 +43,7 @@ impl ApiError {
         Self {
             status,
             header: None,
-            problem: Problem { code, message: text::preview(&message.to_string(), MAX_MESSAGE_BYTES) },
+            problem: Problem { code, message: text::preview(&message.to_string(), MAX_MESSAGE_BYTES), pending: Vec::new() },
         }
     }
 
@@ -61,6 +65,16 @@ impl From<Error> for ApiError {
             Error::NoSuchTool(_) => (StatusCode::NOT_FOUND, "no_such_tool"),
             Error::NoSuchSecret(_) => (StatusCode::NOT_FOUND, "no_such_secret"),
             Error::NoSuchKey(_) => (StatusCode::NOT_FOUND, "no_such_key"),
+            Error::NoSuchPending(_) => (StatusCode::NOT_FOUND, "no_such_pending"),
+            Error::NoSuchRule(_) => (StatusCode::NOT_FOUND, "no_such_rule"),
+            Error::NoLongerPending => (StatusCode::CONFLICT, "not_pending"),
+            Error::NeedsAnswers(pending) => {
+                let mut refusal = Self::new(StatusCode::CONFLICT, "needs_answer", &error);
+                refusal.problem.pending.clone_from(pending);
+                return refusal;
+            }
+            Error::TooManyPending(_) => (StatusCode::TOO_MANY_REQUESTS, "too_many_pending"),
+            Error::Forbidden(_) => (StatusCode::FORBIDDEN, "forbidden"),
             Error::Invalid(_) => (StatusCode::BAD_REQUEST, "bad_request"),
             Error::BadLink => (StatusCode::FORBIDDEN, "bad_link"),
             Error::KeyReused => (StatusCode::CONFLICT, "idempotency_key_reused"),

@@ -11,6 +11,7 @@ use axum::http::header::{
 };
 use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, TryStreamExt};
+use gangway_core::pending::Access;
 use gangway_core::Bridge;
 use gangway_core::agent::Agent;
 use gangway_core::event::SavedFile;
@@ -19,6 +20,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::auth::Holder;
 use super::extract::{Path, Query, check_size};
 use super::openapi::about;
 use super::{AgentPath, Result, Routes};
@@ -63,22 +65,24 @@ pub async fn download(bridge: &Bridge, agent: &Agent, path: &str) -> Result<Resp
     Ok((inert, about_it, Body::from_stream(bytes)).into_response())
 }
 
-async fn get(
+async fn get(holder: Holder,
     State(bridge): State<Bridge>,
     Path(path): Path<AgentPath>,
     Query(query): Query<FileQuery>,
 ) -> Result<Response> {
-    download(&bridge, &bridge.agent(&path.agent).await?, &query.path).await
+    holder.may(&bridge, Access::Read(&query.path)).await?;
+download(&bridge, &bridge.agent(&path.agent).await?, &query.path).await
 }
 
-async fn put(
+async fn put(holder: Holder,
     State(bridge): State<Bridge>,
     Path(path): Path<AgentPath>,
     Query(query): Query<FileQuery>,
     body: Body,
 ) -> Result<Json<SavedFile>> {
     check_size(body.size_hint().lower(), MAX_FILE_BYTES)?;
-    let agent = bridge.active_agent(&path.agent).await?;
+    holder.may(&bridge, Access::Write(&query.path)).await?;
+let agent = bridge.active_agent(&path.agent).await?;
     let bytes = body.into_data_stream().map_err(std::io::Error::other).boxed();
     Ok(Json(SavedFile::from(&bridge.sandboxes.upload(&agent, &query.path, bytes).await?)))
 }

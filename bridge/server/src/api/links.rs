@@ -7,6 +7,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::Response;
+use gangway_core::pending::Access;
 use gangway_core::Bridge;
 use gangway_core::conversation::{ConversationId, ConversationKey};
 use gangway_core::event::Seq;
@@ -17,6 +18,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::error::ApiError;
+use super::auth::Holder;
 use super::extract::{Body, Path, Query};
 use super::openapi::{about, or_event_stream};
 use super::{AgentPath, Result, Routes, events, files};
@@ -29,7 +31,7 @@ const DEFAULT_LIFE_SECONDS: u32 = 60 * 60;
 const MAX_PATH_BYTES: usize = 4_096;
 
 pub fn routes(public_url: String) -> Routes {
-    let make = move |bridge, path, body| make(public_url.clone(), bridge, path, body);
+    let make = move |holder, bridge, path, body| make(public_url.clone(), holder, bridge, path, body);
     Routes::new().api_route(
         "/v1/agents/{agent}/links",
         post_with(make, about("make_link", "Make a link that needs no key")),
@@ -77,13 +79,15 @@ struct LinkQuery {
 }
 
 async fn make(
-    public_url: String,
-    State(bridge): State<Bridge>,
+    public_url: String, holder: Holder, State(bridge): State<Bridge>,
     Path(path): Path<AgentPath>,
     Body(body): Body<LinkRequest>,
 ) -> Result<Json<Link>> {
     let target = match (body.path, body.conversation) {
-        (Some(file), None) if (1..=MAX_PATH_BYTES).contains(&file.len()) => Target::File(file),
+        (Some(file), None) if (1..=MAX_PATH_BYTES).contains(&file.len()) => {
+holder.may(&bridge, Access::Read(&file)).await?;
+Target::File(file)
+}
         (None, Some(conversation)) => Target::Events(conversation),
         _ => {
             return Err(ApiError::bad_request(

@@ -9,7 +9,8 @@ use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
 use futures::StreamExt;
-use gangway_core::attachment::Attachment;
+use gangway_core::pending::Access;
+use gangway_core::attachment::{Attachment, MAX_ATTACHMENTS};
 use gangway_core::conversation::ConversationKey;
 use gangway_core::model::{ModelName, ToolChoice};
 use gangway_core::turn::Turn;
@@ -36,7 +37,7 @@ struct MessageBody {
     /// It may be left out if there are attachments.
     #[serde(default)]
     text: String,
-    /// Who wrote it, for the model to know.
+    /// Who wrote it, for the model to know. A message from a waiting turn's author answers that turn.
     author: Option<String>,
     /// Saved in the sandbox. The model also sees those that are images.
     attachments: Option<Vec<AttachmentBody>>,
@@ -76,9 +77,14 @@ async fn send(
             "`stream` waits for the turn: leave out either it or `\"wait\": false`",
         ));
     }
-    let attachments = attachments.into_iter().flatten().enumerate().map(attachment).collect::<Result<_>>()?;
+    let attachments: Vec<_> = attachments.into_iter().flatten().enumerate().map(attachment).collect::<Result<_>>()?;
+    for attachment in attachments.iter().take(MAX_ATTACHMENTS) {
+        if let Attachment::Path(path) = attachment {
+            holder.may(&bridge, Access::Read(path)).await?;
+        }
+    }
     let message =
-        NewMessage { text, author, attachments, model, tool_choice: tool_choice.unwrap_or_default(), seed };
+        NewMessage { text, author, sender: None, attachments, model, tool_choice: tool_choice.unwrap_or_default(), seed };
     let accepted = bridge.send(&key, message).await?;
     Ok(if stream {
         events::stream(accepted.events().take_until(holder.lapsed(bridge)))
@@ -110,7 +116,7 @@ fn describe(operation: TransformOperation) -> TransformOperation {
     operation
         .with(about("send_message", "Send a message, and get its turn"))
         .response_with::<200, Json<Turn>, _>(|response| {
-            response.description("The finished turn, or with `stream` its events.")
+            response.description("The turn once it has finished or waits for a person, or with `stream` its events.")
         })
         .response_with::<202, Json<Turn>, _>(|response| response.description("The queued turn."))
         .with(or_event_stream)

@@ -16,6 +16,7 @@ mod list;
 mod messages;
 mod observe;
 mod openapi;
+mod pending;
 mod sandbox;
 mod secrets;
 mod shell;
@@ -65,7 +66,8 @@ pub fn router(bridge: Bridge, access: Access, essentials: Essentials, metrics: M
         .merge(conversations::routes())
         .merge(messages::routes())
         .merge(turns::routes())
-        .merge(events::routes())
+        .merge(pending::routes())
+.merge(events::routes())
         .merge(tools::routes())
         .merge(files::routes())
         .merge(sandbox::routes())

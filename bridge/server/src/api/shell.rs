@@ -12,6 +12,7 @@ use axum::http::request::Parts;
 use axum::response::Response;
 use futures::stream::{SplitSink, SplitStream};
 use futures::{SinkExt, StreamExt};
+use gangway_core::pending::Access;
 use gangway_core::Bridge;
 use gangway_core::sandbox::ShellChannel;
 use gangway_protocol::channel::{Channel, Receiver, Sender};
@@ -67,7 +68,8 @@ async fn open(
         columns: terminal.columns.map_or(80, NonZeroU16::get),
         rows: terminal.rows.map_or(24, NonZeroU16::get),
     };
-    let shell = bridge.open_shell(&path.agent, size, term).await?;
+    holder.may(&bridge, Access::Shell).await?;
+let shell = bridge.open_shell(&path.agent, size, term).await?;
     let upgrade = upgrade.max_message_size(MAX_MESSAGE_BYTES).max_frame_size(MAX_MESSAGE_BYTES);
     Ok(upgrade.on_upgrade(|socket| join(socket, shell, holder.lapsed(bridge))))
 }

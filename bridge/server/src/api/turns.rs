@@ -52,7 +52,7 @@ impl TurnPath {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct TurnQuery {
-    /// Answer only once the turn has finished.
+    /// Answer only once the turn has finished, or waits for a person.
     #[serde(default)]
     wait: bool,
 }

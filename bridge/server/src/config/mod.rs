@@ -54,7 +54,7 @@ impl Config {
 
         let mut settings = Settings::default().with(&file.agent);
         Tools::default()
-            .check_setting(&settings.tools)
+            .check_settings(&file.agent)
             .map_err(|slip| anyhow!("{} [agent] {slip}", path.display()))?;
         if let Some(model) = environment.get("GANGWAY_MODEL") {
             settings.model = Some(model.try_into().context("GANGWAY_MODEL")?);

@@ -2,7 +2,6 @@
 
 pub mod capture;
 pub mod clean;
-pub mod destructive;
 pub mod interactive;
 
 use std::collections::{BTreeMap, VecDeque};

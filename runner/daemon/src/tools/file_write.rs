@@ -10,6 +10,7 @@ use gangway_protocol::tools::file_write::{FileWrite, FileWriteDetails, WriteOutc
 
 use super::{Failure, Report, Run, blocking};
 use crate::context::Context;
+use crate::diff;
 use crate::encoding::{BYTE_ORDER_MARK, TextEncoding, line_ending_name};
 use crate::file::{self, Content, Saved, name};
 
@@ -35,6 +36,28 @@ impl Run for FileWrite {
         })
         .await
     }
+
+    async fn diff(self, context: &Context) -> Result<String, Failure> {
+        let written = context.resolve(&self.file_path);
+        blocking(move || {
+            let path = name::locate(&written);
+            let old = old_text(&path).map_err(|error| Failure(file::explain("read", &path, &error).message))?;
+            let kept = old.as_deref().filter(|_| self.append).unwrap_or_default();
+            Ok(diff::unified(&path, old.as_deref(), Some(&format!("{kept}{}", self.content))))
+        })
+        .await
+    }
+}
+
+fn old_text(path: &Path) -> io::Result<Option<String>> {
+    let old = match Content::open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        opened => opened?,
+    };
+    Ok(Some(match TextEncoding::detect(&old)? {
+        Some(encoding) => encoding.decode(&old.read_all(MAX_CONTENT_BYTES as u64)?).0.into_owned(),
+        None => format!("({} of binary data)\n", text::size(old.size())),
+    }))
 }
 
 struct Change {

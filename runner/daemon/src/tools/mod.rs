@@ -5,6 +5,7 @@ mod file_list;
 mod file_read;
 mod file_write;
 mod http_request;
+mod send_file;
 mod terminal;
 mod web_browse;
 mod web_click_extract;
@@ -16,6 +17,7 @@ use std::panic::AssertUnwindSafe;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use gangway_protocol::frames::Intent;
 use gangway_protocol::result::{Image, ToolResult};
 use gangway_protocol::tools::Tool;
 use serde_json::Value;
@@ -28,6 +30,11 @@ pub trait Run: Tool {
     const WATCHES_CANCEL: bool = false;
 
     fn run(self, context: &Context) -> impl Future<Output = Result<Report<Self::Details>, Failure>> + Send;
+
+    /// What `run` would change, as a unified diff. It is for a tool that sets [`Tool::HAS_DIFF`].
+    fn diff(self, _context: &Context) -> impl Future<Output = Result<String, Failure>> + Send {
+        std::future::ready(Err(Failure("This tool has no diff.".to_owned())))
+    }
 }
 
 /// What came of a call that ran.
@@ -52,15 +59,15 @@ impl<D> Report<D> {
 pub struct Failure(pub String);
 
 /// Runs a call to its one result, whatever the tool does.
-pub async fn run(name: &str, arguments: Value, context: &Context) -> ToolResult {
-    type Start = for<'a> fn(Value, &'a Context) -> BoxFuture<'a, Result<ToolResult, Failure>>;
+pub async fn run(name: &str, arguments: Value, intent: Intent, context: &Context) -> ToolResult {
+    type Start = for<'a> fn(Value, Intent, &'a Context) -> BoxFuture<'a, Result<ToolResult, Failure>>;
     macro_rules! entry {
         ($tool:ty) => {
-            (<$tool>::NAME, (|arguments, context| run_typed::<$tool>(arguments, context).boxed()) as Start)
+            (<$tool>::NAME, (|arguments, intent, context| run_typed::<$tool>(arguments, intent, context).boxed()) as Start)
         };
     }
     let outcome = match gangway_protocol::sandbox_tools!(entry).into_iter().find(|(tool, _)| *tool == name) {
-        Some((_, start)) => contain_panic(start(arguments, context)).await,
+        Some((_, start)) => contain_panic(start(arguments, intent, context)).await,
         None => {
             Err(Failure(format!("This sandbox's runner is too old to have `{name}`. Restart the sandbox.")))
         }
@@ -68,9 +75,13 @@ pub async fn run(name: &str, arguments: Value, context: &Context) -> ToolResult 
     context.fit(outcome.unwrap_or_else(|Failure(reason)| ToolResult::error(reason))).await
 }
 
-async fn run_typed<T: Run>(arguments: Value, context: &Context) -> Result<ToolResult, Failure> {
+async fn run_typed<T: Run>(arguments: Value, intent: Intent, context: &Context) -> Result<ToolResult, Failure> {
     let tool: T =
         serde_json::from_value(arguments).map_err(|error| Failure(format!("Bad arguments: {error}.")))?;
+    if intent == Intent::Preview {
+        let diff = Some(tool.diff(context).await?).filter(|diff| !diff.is_empty());
+        return Ok(ToolResult::new(diff.unwrap_or_else(|| "Nothing would change.".to_owned()), &()));
+    }
     let deadline = context.deadline();
     let report = tokio::select! {
         report = tool.run(context) => report?,
@@ -83,11 +94,7 @@ async fn run_typed<T: Run>(arguments: Value, context: &Context) -> Result<ToolRe
         }
     };
     let Report { content, is_error, truncated, images, details } = report;
-    let details = match serde_json::to_value(details) {
-        Ok(Value::Object(details)) => details,
-        _ => serde_json::Map::new(),
-    };
-    Ok(ToolResult { content, is_error, truncated, images, details })
+    Ok(ToolResult { is_error, truncated, images, ..ToolResult::new(content, &details) })
 }
 
 async fn contain_panic<T>(call: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {

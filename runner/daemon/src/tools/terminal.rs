@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Failure, Report, Run};
 use crate::context::Context;
 use crate::shell::capture::{self, Capture};
-use crate::shell::{Shell, destructive};
+use crate::shell::Shell;
 use crate::spill::Spill;
 use crate::system;
 
@@ -62,7 +62,7 @@ impl Run for Terminal {
         let end = end.map_err(|error| Failure(format!("Lost track of the shell: {error}.")))?;
         let (outcome, exit_code) =
             judge(end, stderr.tail(), system::memory_kills() > memory_kills, &self, context);
-        if let Some(effect) = destructive::effect(&self.command) {
+        if let Some(effect) = gangway_protocol::destructive::effect(&self.command) {
             context.note(format!("This command is destructive: it {effect}."));
         }
         if shell.program != "bash" {

@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Risk, Tool, number, yes};
+use super::{Risk, Subject, Tool, number, yes};
 
 /// List a folder, sorted, with each entry's type and size.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -63,5 +63,9 @@ impl Tool for FileList {
 
     fn risk(&self) -> Risk {
         Risk::Read
+    }
+
+    fn subjects(&self) -> Vec<Subject> {
+        vec![Subject::Path(self.directory_path.clone())]
     }
 }

@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Risk, Tool, number};
+use super::{Risk, Subject, Tool, number};
 
 /// Read a file: text with line numbers, an image as a picture, a PDF as text by page, a notebook as cells. A long
 /// file stops early and says how to continue.
@@ -87,5 +87,9 @@ impl Tool for FileRead {
 
     fn risk(&self) -> Risk {
         Risk::Read
+    }
+
+    fn subjects(&self) -> Vec<Subject> {
+        vec![Subject::Path(self.file_path.clone())]
     }
 }

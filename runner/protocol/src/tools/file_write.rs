@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Risk, Tool};
+use super::{Risk, Subject, Tool};
 
 /// Write text to a file, replacing it or appending to it. Missing folders are made, and an existing file keeps its
 /// mode and encoding.
@@ -40,9 +40,14 @@ pub enum WriteOutcome {
 
 impl Tool for FileWrite {
     const NAME: &'static str = "file_write";
+    const HAS_DIFF: bool = true;
     type Details = FileWriteDetails;
 
     fn risk(&self) -> Risk {
         Risk::Write
+    }
+
+    fn subjects(&self) -> Vec<Subject> {
+        vec![Subject::Path(self.file_path.clone())]
     }
 }

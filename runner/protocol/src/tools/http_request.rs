@@ -4,7 +4,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Risk, Tool, number};
+use super::{Risk, Subject, Tool, number};
 
 /// Time to decode and save a body that came until the last moment.
 const SAVE_ALLOWANCE: Duration = Duration::from_secs(15);
@@ -77,6 +77,10 @@ impl Tool for HttpRequest {
             Method::Get | Method::Head => Risk::Read,
             Method::Post | Method::Put | Method::Delete | Method::Patch => Risk::Execute,
         }
+    }
+
+    fn subjects(&self) -> Vec<Subject> {
+        vec![Subject::Url(self.url.clone())]
     }
 
     fn deadline(&self) -> Duration {

@@ -6,6 +6,7 @@ pub mod file_list;
 pub mod file_read;
 pub mod file_write;
 pub mod http_request;
+pub mod send_file;
 pub mod terminal;
 pub mod web_browse;
 pub mod web_click_extract;
@@ -33,6 +34,7 @@ macro_rules! sandbox_tools {
             $register!($crate::tools::web_screenshot::WebScreenshot),
             $register!($crate::tools::web_click_extract::WebClickExtract),
             $register!($crate::tools::http_request::HttpRequest),
+            $register!($crate::tools::send_file::SendFile),
         ]
     };
 }
@@ -44,7 +46,15 @@ pub trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
     /// The outcome as fields, for programs.
     type Details: Serialize + JsonSchema;
 
+    /// Whether the runner can say beforehand what a call would change.
+    const HAS_DIFF: bool = false;
+
     fn risk(&self) -> Risk;
+
+    /// What the call acts on, which is what rules are matched against.
+    fn subjects(&self) -> Vec<Subject> {
+        Vec::new()
+    }
 
     /// Whether this call may run beside its neighbours in a round.
     fn parallel(&self) -> bool {
@@ -73,6 +83,23 @@ pub enum Risk {
     /// Changes files, or the agent's own records.
     Write,
     Execute,
+    /// Acts on the world with the user's credentials.
+    External,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Subject {
+    /// In bash.
+    Script(String),
+    Path(String),
+    Url(String),
+}
+
+impl Subject {
+    pub fn text(&self) -> &str {
+        let (Self::Script(text) | Self::Path(text) | Self::Url(text)) = self;
+        text
+    }
 }
 
 /// The settings of an agent that show in tools' schemas.

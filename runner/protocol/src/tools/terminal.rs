@@ -3,7 +3,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Interruption, Limits, Risk, Tool, number};
+use super::{Interruption, Limits, Risk, Subject, Tool, number};
 
 const DEFAULT_TIMEOUT_SECONDS: u32 = 30;
 
@@ -67,6 +67,10 @@ impl Tool for Terminal {
 
     fn risk(&self) -> Risk {
         Risk::Execute
+    }
+
+    fn subjects(&self) -> Vec<Subject> {
+        vec![Subject::Script(self.command.clone())]
     }
 
     fn deadline(&self) -> Duration {

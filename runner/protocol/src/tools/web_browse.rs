@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::web_page::{VISIT_DEADLINE, Visit};
-use super::{Risk, Tool};
+use super::{Risk, Subject, Tool};
 
 /// Open a page in Chromium and read it as Markdown, after its JavaScript has run. Controls show their CSS
 /// selectors. The tab and its logins persist. It also opens localhost and file:// URLs, and saves downloads.
@@ -42,6 +42,10 @@ impl Tool for WebBrowse {
 
     fn risk(&self) -> Risk {
         Risk::Read
+    }
+
+    fn subjects(&self) -> Vec<Subject> {
+        vec![Subject::Url(self.url.clone())]
     }
 
     fn parallel(&self) -> bool {

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::web_page::{VISIT_DEADLINE, Visit};
-use super::{Risk, Tool};
+use super::{Risk, Subject, Tool};
 
 const MAX_ACTIONS: usize = 50;
 
@@ -89,6 +89,10 @@ impl Tool for WebClickExtract {
 
     fn risk(&self) -> Risk {
         Risk::Execute
+    }
+
+    fn subjects(&self) -> Vec<Subject> {
+        self.url.clone().map(Subject::Url).into_iter().collect()
     }
 
     fn parallel(&self) -> bool {

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::web_page::{VISIT_DEADLINE, Visit};
-use super::{Risk, Tool};
+use super::{Risk, Subject, Tool};
 
 /// Open a page in Chromium and get the elements that match a CSS selector: their text, or one attribute.
 /// A table comes as rows.
@@ -32,6 +32,10 @@ impl Tool for WebScrape {
 
     fn risk(&self) -> Risk {
         Risk::Read
+    }
+
+    fn subjects(&self) -> Vec<Subject> {
+        vec![Subject::Url(self.url.clone())]
     }
 
     fn parallel(&self) -> bool {

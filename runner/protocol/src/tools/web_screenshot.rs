@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::web_page::{VISIT_DEADLINE, Visit};
-use super::{Risk, Tool, yes};
+use super::{Risk, Subject, Tool, yes};
 
 /// Open a page in Chromium, save a PNG of it, and see it.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -36,6 +36,10 @@ impl Tool for WebScreenshot {
 
     fn risk(&self) -> Risk {
         if self.output_path.is_some() { Risk::Write } else { Risk::Read }
+    }
+
+    fn subjects(&self) -> Vec<Subject> {
+        [Subject::Url(self.url.clone())].into_iter().chain(self.output_path.clone().map(Subject::Path)).collect()
     }
 
     fn parallel(&self) -> bool {

@@ -61,7 +61,7 @@ impl View {
             }
             EventKind::CallOutput { call, text, .. } => self.calls.output(call, text),
             EventKind::CallFinished { call, tool, result } => self.calls.finish(call, tool, result, event.at),
-            EventKind::Notice { text } => self.notice(text)?,
+            EventKind::Notice { text, .. } => self.notice(text)?,
             EventKind::TurnFinished(turn) => self.finish(turn)?,
             _ => {}
         }

@@ -1,0 +1,250 @@
+//! What waits for a person: approvals and questions.
+
+mod close;
+mod direct;
+mod rules;
+
+use gangway_protocol::text;
+use gangway_protocol::tools::{Risk, Subject};
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+pub(crate) use self::close::Closure;
+pub use self::close::{Answer, Answerer};
+pub(crate) use self::direct::Standing;
+pub use self::direct::Access;
+use crate::agent::{Agent, AgentId};
+use crate::conversation::{ConversationId, ConversationKey};
+use crate::event::now;
+use crate::message::{CallId, ToolResult, UserMessage};
+use crate::permissions::{Cause, Doubt, Pattern};
+use crate::store::Page;
+use crate::tools::ask_user::AskUserDetails;
+use crate::turn::TurnId;
+use crate::{Bridge, Error};
+
+const MAX_SUMMARY_BYTES: usize = 200;
+
+/// The most of a script or a diff that a person is shown.
+pub(crate) const MAX_SHOWN_BYTES: usize = 20_000;
+
+gangway_protocol::random_id!(
+    /// The id of an approval or a question.
+    PendingId,
+    "pend_"
+);
+
+/// An approval or a question.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Pending {
+    pub id: PendingId,
+    /// One line.
+    pub summary: String,
+    /// The call that waits, if it is a turn's.
+    pub call: Option<CallId>,
+    pub tool: String,
+    #[serde(flatten)]
+    pub request: Request,
+    /// Without an answer by then, the call does not run.
+    #[schemars(with = "String")]
+    pub expires_at: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Request {
+    Approval(Approval),
+    Question(Question),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Approval {
+    pub risk: Risk,
+    pub cause: Cause,
+    /// With long texts abridged.
+    pub arguments: Map<String, Value>,
+    /// The script or the other arguments, where `summary` cannot show them.
+    pub detail: Option<String>,
+    /// What would change in files, as a unified diff.
+    pub diff: Option<String>,
+    /// Set for a plainly destructive command.
+    pub warning: Option<String>,
+    /// The patterns that "always" would allow. With none, it cannot be chosen.
+    pub always: Vec<Pattern>,
+    /// The patterns that "never" would deny. With none, it cannot be chosen.
+    pub never: Vec<Pattern>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Question {
+    pub question: String,
+    /// Suggestions. Any text is an answer.
+    pub choices: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Decision {
+    Allow,
+    Always,
+    Deny,
+    Never,
+}
+
+/// How an approval or a question ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Closing {
+    pub id: PendingId,
+    pub call: Option<CallId>,
+    pub outcome: Outcome,
+    /// For an approval that was answered.
+    pub decision: Option<Decision>,
+    /// The answer to a question, or the message that denied an approval.
+    pub answer: Option<String>,
+    /// Who answered: `admin` or `user` for a key, or else the author.
+    pub by: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Allowed,
+    Denied,
+    Answered,
+    Expired,
+    Cancelled,
+}
+
+/// A [`Pending`] as the store holds it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PendingRecord {
+    pub agent: AgentId,
+    pub conversation: Option<ConversationId>,
+    pub turn: Option<TurnId>,
+    /// Whose turn it is.
+    pub sender: Option<String>,
+    pub pending: Pending,
+    #[serde(skip)]
+    pub closing: Option<Closing>,
+}
+
+/// What a person is asked to allow.
+pub(crate) struct Deed<'a> {
+    pub tool: &'a str,
+    pub risk: Risk,
+    pub subjects: &'a [Subject],
+    /// Redacted.
+    pub arguments: Map<String, Value>,
+    pub diff: Option<String>,
+}
+
+impl Pending {
+    pub(crate) fn approval(agent: &Agent, deed: Deed, doubt: Doubt) -> Self {
+        let Deed { tool, risk, subjects, arguments, diff } = deed;
+        let redactor = agent.secrets.redactor();
+        let named = redactor.text(subjects.iter().map(Subject::text).collect::<Vec<_>>().join(" ").trim().to_owned());
+        let summary = one_line(&format!("{tool} {named}"));
+        let mut others = arguments.clone();
+        others.retain(|_, value| diff.is_none() && value.as_str().map(str::trim) != Some(&named));
+        let detail = [
+            (!summary.ends_with(&named)).then_some(named),
+            (!others.is_empty()).then(|| format!("{:#}", Value::Object(others))),
+        ];
+        let detail = detail.into_iter().flatten().reduce(|script, others| format!("{script}\n\n{others}"));
+        let redacted =
+            |patterns: Vec<Pattern>| patterns.into_iter().map(|one| one.map(|text| redactor.text(text))).collect();
+        let approval = Approval {
+            risk,
+            cause: doubt.cause,
+            arguments,
+            detail: detail.map(|detail| visible(&detail)),
+            diff: diff.map(|diff| visible(&redactor.text(diff))),
+            warning: doubt.warning.map(|effect| format!("This command is destructive: it {effect}.")),
+            always: redacted(doubt.always),
+            never: redacted(doubt.never),
+        };
+        Self::new(agent, tool, summary, Request::Approval(approval))
+    }
+
+    pub(crate) fn question(agent: &Agent, tool: &str, Question { question, choices }: Question) -> Self {
+        let redactor = agent.secrets.redactor();
+        let question = redactor.text(question);
+        let choices = choices.into_iter().map(|choice| redactor.text(choice)).collect();
+        Self::new(agent, tool, one_line(&question), Request::Question(Question { question, choices }))
+    }
+
+    fn new(agent: &Agent, tool: &str, summary: String, request: Request) -> Self {
+        let expires_at = now() + std::time::Duration::from_secs(agent.settings.pending_seconds.get().into());
+        Self { id: PendingId::random(), summary, call: None, tool: tool.to_owned(), request, expires_at }
+    }
+
+    fn closing(&self, outcome: Outcome) -> Closing {
+        Closing { id: self.id.clone(), call: self.call.clone(), outcome, decision: None, answer: None, by: None }
+    }
+}
+
+impl PendingRecord {
+    pub fn key(&self) -> Option<ConversationKey> {
+        Some(ConversationKey { agent: self.agent.clone(), conversation: self.conversation.clone()? })
+    }
+}
+
+impl Closing {
+    /// The call's result, unless it is to run. `message` is the user's, if that is how they answered.
+    pub(crate) fn result(&self, message: Option<UserMessage>) -> Option<ToolResult> {
+        let (said, images) = match message {
+            Some(UserMessage { text, images }) => (Some(text), images),
+            None => (self.answer.clone(), Vec::new()),
+        };
+        let content = match (self.outcome, said) {
+            (Outcome::Allowed, _) => return None,
+            (Outcome::Answered, said) => {
+                let details = AskUserDetails { answer: self.answer.clone().unwrap_or_default() };
+                let content = format!("The user answered: {}", said.unwrap_or_default());
+                return Some(ToolResult { images, ..ToolResult::new(content, &details) });
+            }
+            (Outcome::Denied, Some(said)) => format!("Not run: the user denied this call, and said: {said}"),
+            (Outcome::Denied, None) => {
+                "Not run: the user denied this call. Do not do the same another way; go on without it, or ask.".to_owned()
+            }
+            (Outcome::Expired, _) => {
+                "Not run: nobody answered in time. Do not ask again now; say what is left to do.".to_owned()
+            }
+            (Outcome::Cancelled, _) => "Cancelled before it started.".to_owned(),
+        };
+        Some(ToolResult { images, ..ToolResult::error(content) })
+    }
+}
+
+impl Bridge {
+    /// An approval or a question of any agent, open or not.
+    pub async fn find_pending(&self, id: &PendingId) -> Result<PendingRecord, Error> {
+        self.store.pending(id).await?.ok_or_else(|| Error::NoSuchPending(id.to_string()))
+    }
+
+    pub async fn open_pending(&self, agent: &AgentId, page: &Page<PendingId>) -> Result<Vec<PendingRecord>, Error> {
+        self.agent(agent).await?;
+        Ok(self.store.open_pending(agent, page).await?)
+    }
+}
+
+fn one_line(text: &str) -> String {
+    text::preview(&visible(text.trim()).replace('\n', " ↵ "), MAX_SUMMARY_BYTES)
+}
+
+/// Spells out the characters that could make a text look other than it is, and says if it is cut.
+fn visible(text: &str) -> String {
+    let is_hidden = |next: char| {
+        (next.is_control() && !matches!(next, '\n' | '\t')) || matches!(next, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    let mut shown = String::new();
+    for next in text::head(text, MAX_SHOWN_BYTES).chars() {
+        if is_hidden(next) { shown.extend(next.escape_default()) } else { shown.push(next) }
+    }
+    if text.len() > MAX_SHOWN_BYTES {
+        shown += &format!("\n{}", text::cut_notice(&format!("{} in all", text::size(text.len() as u64))));
+    }
+    shown
+}

@@ -1,0 +1,38 @@
+use gangway_protocol::tools::{Risk, Tool};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{BridgeTool, Work};
+
+const MAX_TEXT_BYTES: usize = 8_000;
+
+/// Tell the user something now, in the middle of long work, and carry on. It is not for your final answer.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NotifyUser {
+    text: String,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct NotifyUserDetails {}
+
+impl Tool for NotifyUser {
+    const NAME: &'static str = "notify_user";
+    type Details = NotifyUserDetails;
+
+    fn risk(&self) -> Risk {
+        Risk::Read
+    }
+
+    /// So that messages arrive in the order given.
+    fn parallel(&self) -> bool {
+        false
+    }
+}
+
+impl BridgeTool for NotifyUser {
+    fn work(self) -> Result<Work, String> {
+        let fits = (1..=MAX_TEXT_BYTES).contains(&self.text.trim().len());
+        fits.then_some(Work::Notify(self.text)).ok_or_else(|| format!("`text` takes 1 to {MAX_TEXT_BYTES} bytes"))
+    }
+}
