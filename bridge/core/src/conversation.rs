@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::agent::{AgentId, chosen_id};
-use crate::event::{Event, Seq};
+use crate::event::{Entry, Event, EventKind, Seq};
 use crate::feed::next_read;
 use crate::store::Page;
 use crate::{Bridge, Error};
@@ -20,7 +20,7 @@ chosen_id!(
     ConversationId
 );
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct ConversationKey {
     pub agent: AgentId,
     pub conversation: ConversationId,
@@ -78,6 +78,12 @@ impl Bridge {
             Ok(())
         })
         .await
+    }
+
+    /// Adds a notice to a conversation that exists, outside any turn.
+    pub async fn add_notice(&self, key: &ConversationKey, text: String) -> Result<(), Error> {
+        let notice = Entry { turn: None, kind: EventKind::notice(text), memo: None };
+        Ok(self.feeds.get(key).commit(&*self.store, vec![notice], Vec::new()).await.map(drop)?)
     }
 
     /// A page of stored events, and where the next starts if there is one. A page of large events is shorter.

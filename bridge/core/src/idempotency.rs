@@ -26,7 +26,8 @@ gangway_protocol::random_id!(
 );
 
 impl Seed {
-    pub(crate) fn turn(&self) -> TurnId {
+    /// The id of the turn that a message with this seed starts.
+    pub fn turn(&self) -> TurnId {
         TurnId::from_bits(self.bits(0))
     }
 

@@ -18,6 +18,7 @@ pub mod host_pattern;
 pub mod idempotency;
 pub mod keys;
 pub mod links;
+pub mod mailbox;
 pub mod message;
 pub mod model;
 mod model_choice;

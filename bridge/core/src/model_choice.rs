@@ -11,7 +11,7 @@ impl Bridge {
         agent.check_model(&self.models.resolve(default, agent.provider_keys())?)
     }
 
-    pub(crate) fn choose_model(&self, agent: &Agent, wanted: Option<ModelName>) -> Result<ModelName, Error> {
+    pub fn choose_model(&self, agent: &Agent, wanted: Option<ModelName>) -> Result<ModelName, Error> {
         if let Some(model) = &wanted {
             agent.check_model(model)?;
         }

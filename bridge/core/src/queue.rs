@@ -31,8 +31,11 @@ pub(crate) const STORE_RETRY: Duration = Duration::from_secs(1);
 /// How long a cancel waits for turns to end before it reports them as they are.
 const CANCEL_PATIENCE: Duration = Duration::from_secs(30);
 
+#[derive(Default)]
 pub struct NewMessage {
     pub text: String,
+    /// Put before the text for the model alone, such as what others said.
+    pub preface: String,
     pub author: Option<String>,
     /// Who wrote it, where that is not told by `author` alone. A waiting turn takes its own sender's message.
     pub sender: Option<String>,
@@ -48,8 +51,7 @@ pub struct NewMessage {
 /// A message that is stored, and whose turn will run whatever the sender does next.
 pub struct Accepted {
     pub turn: Turn,
-    /// The message's own event.
-    pub seq: Seq,
+    seq: Seq,
     /// The newest event from before `follower` began.
     newest: Seq,
     follower: Follower,
@@ -87,7 +89,7 @@ impl Bridge {
     /// Stores a message and queues its turn, or answers the turn that waits for its sender.
     pub async fn send(&self, key: &ConversationKey, message: NewMessage) -> Result<Accepted, Error> {
         check_sizes(&message).map_err(Error::Invalid)?;
-        let NewMessage { text, author, sender, attachments, model, tool_choice, seed } = message;
+        let NewMessage { text, preface, author, sender, attachments, model, tool_choice, seed } = message;
         let turn = Turn::queued(seed.as_ref().map_or_else(TurnId::random, Seed::turn));
         if seed.is_some()
             && let Some(earlier) = self.accepted_before(key, &turn.id).await?
@@ -108,9 +110,10 @@ impl Bridge {
         }
 
         let text = agent.secrets.redactor().text(text);
-        let files = attachment::save(&*self.sandboxes, &agent, &turn.id, attachments).await?;
+        let told = if preface.is_empty() { text.clone() } else { format!("{}\n\n{text}", agent.secrets.redactor().text(preface)) };
+let files = attachment::save(&*self.sandboxes, &agent, &turn.id, attachments).await?;
         let attachments = files.iter().map(SavedFile::from).collect();
-        let message = prompt::user_message(&text, author.as_deref(), files, now(), &agent.settings);
+        let message = prompt::user_message(&told, author.as_deref(), files, now(), &agent.settings);
         let sender = sender.or_else(|| author.clone());
 let event = EventKind::UserMessage { text, author, attachments };
         let feed = self.feeds.get(key);
@@ -120,6 +123,11 @@ let event = EventKind::UserMessage { text, author, attachments };
 
     pub async fn turn(&self, key: &ConversationKey, id: &TurnId) -> Result<Turn, Error> {
         self.store.turn(key, id).await?.ok_or_else(|| Error::NoSuchTurn(id.to_string()))
+    }
+
+    /// Oldest first.
+    pub async fn unfinished_turns(&self, key: &ConversationKey) -> Result<Vec<Turn>, Error> {
+        Ok(self.store.unfinished_turns(key).await?)
     }
 
     /// The turn, once it has finished or waits for a person.
@@ -160,7 +168,8 @@ let event = EventKind::UserMessage { text, author, attachments };
         }
     }
 
-    async fn accepted_before(&self, key: &ConversationKey, id: &TurnId) -> Result<Option<Accepted>, Error> {
+    /// What became of the message whose seed gives this id, if it was accepted.
+    pub async fn accepted_before(&self, key: &ConversationKey, id: &TurnId) -> Result<Option<Accepted>, Error> {
         let Some((id, seq)) = self.store.turn_of_message(id).await? else { return Ok(None) };
         let follower = self.feeds.get(key).follow(self.store.clone());
         let newest = self.conversation(key).await?.last_seq;

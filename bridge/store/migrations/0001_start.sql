@@ -155,3 +155,53 @@ CREATE TABLE idempotency_keys (
 );
 CREATE INDEX idempotency_keys_of_agent ON idempotency_keys (agent);
 CREATE INDEX idempotency_keys_by_age ON idempotency_keys (created_at);
+
+-- Messages for chat bots. Here and below, a serial is like an id of the ledger.
+CREATE TABLE chat_inbox (
+    serial BIGINT NOT NULL PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    bot TEXT NOT NULL,
+    counts_for TEXT,
+    -- Null once all that there is to say about it is in the outbox.
+    body TEXT
+);
+CREATE INDEX chat_inbox_of_person ON chat_inbox (bot, counts_for, serial);
+CREATE INDEX unfinished_chat_inbox ON chat_inbox (bot, serial) WHERE body IS NOT NULL;
+
+CREATE TABLE chat_outbox (
+    serial BIGINT NOT NULL PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    bot TEXT NOT NULL,
+    incoming TEXT NOT NULL REFERENCES chat_inbox (id) ON DELETE CASCADE,
+    chat TEXT NOT NULL,
+    revision BIGINT NOT NULL,
+    revised_at BIGINT NOT NULL,
+    -- One of due, sent, failed and unknown.
+    state TEXT NOT NULL,
+    -- Null unless it is due.
+    body TEXT,
+    attempted_at BIGINT,
+    message TEXT,
+    reason TEXT
+);
+CREATE INDEX chat_outbox_of_incoming ON chat_outbox (incoming);
+CREATE INDEX due_chat_outbox ON chat_outbox (bot, chat) WHERE state = 'due';
+CREATE INDEX undelivered_chat_outbox ON chat_outbox (bot, serial) WHERE reason IS NOT NULL;
+
+-- The newest messages in shared places.
+CREATE TABLE chat_heard (
+    serial BIGINT NOT NULL PRIMARY KEY,
+    bot TEXT NOT NULL,
+    place TEXT NOT NULL,
+    id TEXT NOT NULL,
+    known_to TEXT,
+    line TEXT NOT NULL,
+    UNIQUE (bot, place, id)
+);
+
+CREATE TABLE chat_notes (
+    bot TEXT NOT NULL,
+    name TEXT NOT NULL,
+    body TEXT NOT NULL,
+    PRIMARY KEY (bot, name)
+);

@@ -26,7 +26,7 @@ const ALL_AGENTS: &str = "";
 const MAX_TOKENS_PER_CHARGE: u64 = 1 << 40;
 
 /// How many expired rows go in one transaction, so that other writes get their turn.
-const EXPIRED_AT_ONCE: i64 = 2_000;
+pub const EXPIRED_AT_ONCE: i64 = 2_000;
 
 #[async_trait]
 impl Accounts for SqlStore {
@@ -221,6 +221,6 @@ pub fn charge(charge: &Charge, at: i64) -> Result<Vec<Query<'static>>, Failure> 
 }
 
 /// The lowest id that an entry of this millisecond can have.
-fn serial(at: i64) -> i64 {
+pub fn serial(at: i64) -> i64 {
     at.saturating_mul(1_000)
 }

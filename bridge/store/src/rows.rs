@@ -110,7 +110,7 @@ pub fn ledger_entry(row: &AnyRow) -> Result<LedgerEntry> {
 
 pub fn key(row: &AnyRow) -> Result<Key> {
     let expires_at =
-        row.try_get::<Option<i64>, _>("expires_at")?.map(|_| time(row, "expires_at")).transpose()?;
+        optional_time(row, "expires_at")?;
     Ok(Key { id: id(row, "id")?, created_at: time(row, "created_at")?, expires_at })
 }
 
@@ -133,7 +133,11 @@ fn json<T: DeserializeOwned>(row: &AnyRow, column: &str) -> Result<T> {
     Ok(serde_json::from_str(row.try_get::<Option<&str>, _>(column)?.unwrap_or("null"))?)
 }
 
-fn time(row: &AnyRow, column: &str) -> Result<Timestamp> {
+pub fn optional_time(row: &AnyRow, column: &str) -> Result<Option<Timestamp>> {
+    row.try_get::<Option<i64>, _>(column)?.map(|_| time(row, column)).transpose()
+}
+
+pub fn time(row: &AnyRow, column: &str) -> Result<Timestamp> {
     Timestamp::from_millisecond(row.try_get(column)?)
         .map_err(|error| Failure(StoreError::Unreadable(error.to_string())))
 }

@@ -142,6 +142,11 @@ impl Tools {
     }
 }
 
+/// The argument that best says what a call does, for a line that shows it to a person.
+pub fn gist(arguments: &Map<String, Value>) -> Option<&str> {
+    ["command", "url", "file_path", "directory_path"].iter().find_map(|name| arguments.get(*name)?.as_str())
+}
+
 impl Registered {
     fn new<T: Tool>(examine: fn(Value, Vec<String>) -> Result<Checked, String>) -> Self {
         let (description, parameters) = schema::portable::<T>();

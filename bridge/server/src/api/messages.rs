@@ -84,7 +84,7 @@ async fn send(
         }
     }
     let message =
-        NewMessage { text, author, sender: None, attachments, model, tool_choice: tool_choice.unwrap_or_default(), seed };
+        NewMessage { text, author, attachments, model, tool_choice: tool_choice.unwrap_or_default(), seed, ..NewMessage::default() };
     let accepted = bridge.send(&key, message).await?;
     Ok(if stream {
         events::stream(accepted.events().take_until(holder.lapsed(bridge)))

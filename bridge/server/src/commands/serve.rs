@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::Context;
 use axum::serve::ListenerExt;
 use futures::FutureExt;
+use gangway_channels::{Channels, Setup};
 use gangway_core::Bridge;
 use gangway_core::model::{Keys, ModelName, Models};
 use gangway_core::records::Records;
@@ -37,7 +38,8 @@ pub async fn run(config: Config, options: Options) -> anyhow::Result<ExitCode> {
     // All that can fail quickly comes before the image, which can take minutes.
     let (traces, metrics) = (logging::start(&config.environment)?, Metrics::start()?);
     let (providers, egress) = (Arc::new(config.providers()?), config.egress()?);
-    let configured_key = config.environment.secret("GANGWAY_API_KEY")?;
+    let bots = config.channels()?;
+let configured_key = config.environment.secret("GANGWAY_API_KEY")?;
     let engine = config.engine().await?;
     let runner = config.runner()?;
     let folder = config.data_folder.take()?;
@@ -54,12 +56,13 @@ pub async fn run(config: Config, options: Options) -> anyhow::Result<ExitCode> {
     let image = build_image::ensure_default(&engine, &records.defaults.settings).await?;
 
     let url = url(listener.local_addr()?);
-    let welcome = welcome(&url, &key_place, &providers, records.defaults.settings.model.as_ref());
+    let welcome = welcome(&url, &key_place, &providers, &bots, records.defaults.settings.model.as_ref());
     tracing::info!(install = store.install(), docker = engine.host, url, "starting");
     let containers = Containers::new(engine.clone(), store.install(), runner);
     let fleet = Fleet::start(config.sandbox, containers, egress, store.epoch(), records.clone()).await?;
     let bridge = Bridge::new(records, providers, fleet.clone());
     bridge.resume().await?;
+let channels = Channels::start(bots, &bridge, store.clone());
 
     let stop = stop_requested()?.shared();
     // Without this, small writes such as streamed text wait for acknowledgements. It only fails on a dead socket.
@@ -70,7 +73,7 @@ pub async fn run(config: Config, options: Options) -> anyhow::Result<ExitCode> {
         cors_origins: config.cors_origins,
     };
     let essentials = api::Essentials { data_folder: config.data_folder, store, engine, image };
-    let serving = axum::serve(listener, api::router(bridge, access, essentials, metrics))
+    let serving = axum::serve(listener, api::router(bridge, access, essentials, metrics, channels))
         .with_graceful_shutdown(stop.clone());
     println!("{welcome}");
     folder.announce(&url)?;
@@ -115,14 +118,15 @@ fn url(mut address: SocketAddr) -> String {
     format!("http://{address}")
 }
 
-fn welcome(url: &str, key_place: &str, providers: &Providers, model: Option<&ModelName>) -> String {
+fn welcome(url: &str, key_place: &str, providers: &Providers, bots: &[Setup], model: Option<&ModelName>) -> String {
     let ready = Some(providers.ready().join(", ")).filter(|ready| !ready.is_empty());
     let (model, next) = match providers.resolve(model, Keys::Operator) {
         Ok(model) => (model.to_string(), r#"chat "What is installed on your computer?""#),
         Err(error) => (format!("none: {error}"), "exec --agent me -- uname -a"),
     };
+    let bots: String = bots.iter().map(|bot| format!("  Bot:       {}\n", bot.name)).collect();
     format!(
-        "Gangway is listening on {url}\n  Admin key: in {key_place}\n  Providers: {}\n  Model:     {model}\n\
+        "Gangway is listening on {url}\n  Admin key: in {key_place}\n  Providers: {}\n  Model:     {model}\n{bots}\
          In another terminal, try:\n  {} {next}",
         ready.as_deref().unwrap_or("none"),
         own_command(),

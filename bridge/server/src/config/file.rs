@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
+use gangway_channels::ChannelsConfig;
 use gangway_core::model::ModelName;
 use gangway_core::settings::{Overrides, Within};
 use gangway_providers::{ModelConfig, ProviderConfig};
@@ -27,6 +28,7 @@ pub struct ConfigFile {
     pub agent: Overrides,
     pub sandbox: SandboxConfig,
     pub egress: EgressConfig,
+    pub channels: ChannelsConfig,
 }
 
 impl ConfigFile {

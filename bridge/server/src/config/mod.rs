@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
+use gangway_channels::ChannelsConfig;
 use gangway_core::model::ModelName;
 use gangway_core::records::Defaults;
 use gangway_core::settings::{Settings, Within};
@@ -40,6 +41,7 @@ pub struct Config {
     providers: BTreeMap<String, ProviderConfig>,
     models: HashMap<ModelName, ModelConfig>,
     egress: EgressConfig,
+    channels: ChannelsConfig,
 }
 
 impl Config {
@@ -95,6 +97,7 @@ impl Config {
             providers: file.providers,
             models: file.models,
             egress: file.egress,
+channels: file.channels,
         })
     }
 
@@ -104,6 +107,11 @@ impl Config {
 
     pub fn egress(&self) -> anyhow::Result<Egress> {
         Ok(self.environment.lend(|variable| Egress::new(self.egress.clone(), variable))??)
+    }
+
+    /// The chat bots whose tokens are set.
+    pub fn channels(&self) -> anyhow::Result<Vec<gangway_channels::Setup>> {
+        Ok(self.environment.lend(|variable| self.channels.setups(variable))??)
     }
 
     pub fn runner(&self) -> anyhow::Result<RunnerBinary> {

@@ -24,9 +24,6 @@ const MAX_OUTPUT_LINES: usize = 5;
 
 const MAX_HELD_LINE_BYTES: usize = 4_096;
 
-/// The arguments that best say what a call does, in that order.
-const SUBJECTS: [&str; 4] = ["command", "url", "file_path", "directory_path"];
-
 pub struct Calls {
     agent: AgentId,
     running: HashMap<CallId, Running>,
@@ -51,7 +48,7 @@ impl Calls {
     }
 
     pub fn start(&mut self, call: &CallId, tool: &str, arguments: &Map<String, Value>, at: Timestamp) {
-        let known = SUBJECTS.iter().find_map(|name| arguments.get(*name)?.as_str());
+        let known = gangway_core::tools::gist(arguments);
         let subject = known.map_or_else(|| Value::from(arguments.clone()).to_string(), str::to_owned);
         let (tool, subject) = (one_line(tool, COLUMNS / 2), subject.trim().replace('\n', " ↵ "));
         anstream::eprintln!(
