@@ -3,10 +3,12 @@
 // Functions that tests share fail as tests do.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod bots;
 mod browser;
 
 mod cli;
 
+mod fairness;
 mod files;
 
 mod http_request;

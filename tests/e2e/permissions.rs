@@ -60,7 +60,10 @@ async fn an_approval_shows_what_would_happen_and_allows_it_once() {
     assert_has!(asked["diff"], "+++ /root/notes.txt\n@@ -1,2 +1,2 @@\n café crème\n-old\n+new\n");
     assert_eq!(agent.download("notes.txt").await, b"caf\xe9 cr\xe8me\nold\n");
     let listed = &agent.client.get(&format!("{}/pending", agent.path)).await["data"][0];
-    assert_eq!((&listed["id"], &listed["turn"], &listed["conversation"]), (&asked["id"], &turn["id"], &json!("c")));
+    assert_eq!(
+        (&listed["id"], &listed["turn"], &listed["conversation"]),
+        (&asked["id"], &turn["id"], &json!("c"))
+    );
 
     let second = go_on(&chat, &turn, "allow").await;
     assert_eq!(decide(&agent, &asked["id"], "deny").await.1["error"]["code"], "not_pending");
@@ -87,7 +90,12 @@ async fn an_approval_shows_what_would_happen_and_allows_it_once() {
 async fn always_and_never_are_remembered_until_they_are_forgotten() {
     let (provider, mut bridge) = start("permissions = 'workspace'").await;
     let chat = bridge.agent("ann").conversation("c");
-    provider.script([Step::shell("echo one"), Step::shell("echo two"), Step::shell("touch a"), Step::text("Done.")]);
+    provider.script([
+        Step::shell("echo one"),
+        Step::shell("echo two"),
+        Step::shell("touch a"),
+        Step::text("Done."),
+    ]);
     let second = go_on(&chat, &chat.say("Go").await, "always").await;
     assert_eq!(second["pending"][0]["never"], json!(["touch *"]));
     assert_eq!(go_on(&chat, &second, "never").await["text"], "Done.");
@@ -116,7 +124,11 @@ async fn a_waiting_turn_lets_its_sandbox_sleep_and_survives_a_crash() {
     let mut bridge = provider.setup().agent(rule).sandbox("idle_stop_seconds = 1").start().await;
     let chat = bridge.agent("ann").conversation("c");
     let command = |text: &str| ("terminal", json!({"command": text}));
-    provider.script([Step::calls([command("echo once >> a"), command("cat a")]), Step::text("1"), Step::text("2")]);
+    provider.script([
+        Step::calls([command("echo once >> a"), command("cat a")]),
+        Step::text("1"),
+        Step::text("2"),
+    ]);
     let turn = chat.send(json!({"text": "Go", "author": "Ann"})).await;
     let behind = chat.queue("From someone else").await;
     eventually("the sandbox stops", async || chat.agent.sandbox().await["state"] == "stopped").await;
@@ -140,14 +152,20 @@ async fn a_wait_ends_by_a_message_a_cancel_a_suspension_or_the_clock() {
     let turn = chat.say("Go").await;
     for _repeat in 0..2 {
         let message = agent.client.request(Method::POST, &format!("{}/messages", chat.path));
-        let (_, same) = outcome(message.header("idempotency-key", "k").json(&json!({"text": "No, stop"}))).await;
+        let (_, same) =
+            outcome(message.header("idempotency-key", "k").json(&json!({"text": "No, stop"}))).await;
         assert_eq!((&same["id"], &same["text"]), (&turn["id"], &json!("Understood.")));
     }
     let results = last_results(&provider, 2);
     assert_has!(results[0], "denied this call, and said: No, stop");
     assert_has!(results[1], "stepped in");
 
-    provider.script([Step::shell("touch c"), Step::shell("touch d"), Step::shell("touch e"), Step::text("Late.")]);
+    provider.script([
+        Step::shell("touch c"),
+        Step::shell("touch d"),
+        Step::shell("touch e"),
+        Step::text("Late."),
+    ]);
     assert_eq!(chat.say("Again").await["status"], "waiting");
     let cancelled = agent.client.post(&format!("{}/cancel", chat.path), Value::Null).await;
     assert_eq!(cancelled["data"][0]["stop_reason"], "cancelled");
@@ -171,7 +189,13 @@ async fn auto_approve_is_for_one_conversation_and_yields_to_rules() {
     let admin = bridge.agent("ann");
     let user = with_own_key(&admin).await;
     let chat = user.conversation("c");
-    provider.script([Step::shell("echo 1"), Step::shell("echo 2"), Step::shell("id"), Step::text("1"), Step::text("2")]);
+    provider.script([
+        Step::shell("echo 1"),
+        Step::shell("echo 2"),
+        Step::shell("id"),
+        Step::text("1"),
+        Step::text("2"),
+    ]);
     let turn = chat.say("Go").await;
     let shown = user.client.ok(Method::PATCH, &chat.path, json!({"auto_approve": true})).await;
     assert_eq!(shown["auto_approve"], true);
@@ -195,23 +219,26 @@ async fn a_direct_call_runs_once_when_it_is_repeated_after_its_approval() {
     let call = async || agent.call("terminal", json!({"command": "echo x >> a"})).await;
     let first = call().await;
     assert_eq!((&first["is_error"], &call().await["details"]), (&json!(true), &first["details"]));
-    assert_eq!(decide(&bridge.agent("bob"), &first["details"]["pending"], "allow").await.0, StatusCode::NOT_FOUND);
+    assert_eq!(
+        decide(&bridge.agent("bob"), &first["details"]["pending"], "allow").await.0,
+        StatusCode::NOT_FOUND
+    );
     decide(&agent, &first["details"]["pending"], "allow").await;
     assert_has!(agent.said("echo y >> a").await, "waits for a person");
     assert_eq!(call().await["is_error"], false);
     decide(&agent, &call().await["details"]["pending"], "deny").await;
     assert_has!(content(&call().await), "denied");
 
-    let function = |name: &str, arguments: Value| {
-        json!({"id": name, "type": "function", "function": {"name": name, "arguments": arguments.to_string()}})
-    };
+    let function = |name: &str, arguments: Value| json!({"id": name, "type": "function", "function": {"name": name, "arguments": arguments.to_string()}});
     let calls = [
         function("file_write", json!({"file_path": "a", "content": "z\n", "append": true})),
         function("terminal", json!({"command": "cat a"})),
         function("ask_user", json!({"question": "Why?"})),
     ];
     let message = json!({"message": {"role": "assistant", "tool_calls": calls}});
-    let batch = async || agent.client.send(Method::POST, &format!("{}/tool-calls", agent.path), message.clone()).await;
+    let batch = async || {
+        agent.client.send(Method::POST, &format!("{}/tool-calls", agent.path), message.clone()).await
+    };
     let (status, refusal) = batch().await;
     let ids = &refusal["error"]["pending"];
     assert_eq!((status, ids.as_array().unwrap().len()), (StatusCode::CONFLICT, 2));
@@ -237,7 +264,9 @@ async fn an_agents_key_obeys_its_permissions_and_cannot_loosen_them() {
     let read = user.call("file_read", json!({"file_path": "/root/x/../private/plan"})).await;
     assert_has!(content(&read), "the operator's rule for `~/private/*` denies it");
 
-    let post = |route: &str, body: Value| user.client.request(Method::POST, &format!("{}/{route}", user.path)).json(&body);
+    let post = |route: &str, body: Value| {
+        user.client.request(Method::POST, &format!("{}/{route}", user.path)).json(&body)
+    };
     let upgrade = |request: reqwest::RequestBuilder| {
         let headers = [("connection", "upgrade"), ("upgrade", "websocket"), ("sec-websocket-version", "13")];
         let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
@@ -264,7 +293,10 @@ async fn an_agents_key_obeys_its_permissions_and_cannot_loosen_them() {
     user.upload("public", "changed").await;
 
     let slip = json!({"rules": [{"tool": "termnal", "decision": "deny"}]});
-    assert_has!(admin.client.send(Method::PATCH, &admin.path, slip).await.1["error"]["message"], "matches none of");
+    assert_has!(
+        admin.client.send(Method::PATCH, &admin.path, slip).await.1["error"]["message"],
+        "matches none of"
+    );
 }
 
 #[tokio::test]
@@ -273,7 +305,10 @@ async fn an_agent_asks_notifies_and_sends_files() {
     let agent = bridge.agent("ann");
     let chat = agent.conversation("c");
     agent.configure(json!({})).await;
-    agent.client.ok(Method::PUT, &format!("{}/secrets/TOKEN", agent.path), json!({"value": "s3cr3t-value"})).await;
+    agent
+        .client
+        .ok(Method::PUT, &format!("{}/secrets/TOKEN", agent.path), json!({"value": "s3cr3t-value"}))
+        .await;
     provider.script([
         Step::calls([
             ("notify_user", json!({"text": "Working with s3cr3t-value"})),
@@ -293,7 +328,10 @@ async fn an_agent_asks_notifies_and_sends_files() {
     let of_type = |kind: &str| events.iter().find(|event| event["type"] == kind).unwrap();
     assert_eq!(of_type("notice")["text"], "Working with [secret TOKEN]");
     let (sent, question) = (of_type("file.sent"), of_type("pending.opened"));
-    assert_eq!((&sent["name"], &sent["caption"], &sent["size"]), (&json!("é report.txt"), &json!("Here"), &json!(6)));
+    assert_eq!(
+        (&sent["name"], &sent["caption"], &sent["size"]),
+        (&json!("é report.txt"), &json!("Here"), &json!(6))
+    );
     assert_eq!((&question["kind"], &question["choices"]), (&json!("question"), &json!(["red", "blue"])));
 
     bridge.crash_and_restart().await;

@@ -4,6 +4,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 pub mod bridge;
+pub mod chat;
 pub mod client;
 pub mod engine;
 pub mod provider;

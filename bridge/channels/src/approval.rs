@@ -44,9 +44,14 @@ pub fn prompt(pending: &Pending, person: &str) -> Prompt {
             let mut body = Document::from_markdown(&question.question);
             let choices = question.choices.iter().enumerate();
             if question.choices.iter().any(|choice| choice.len() > MAX_LABEL_BYTES) {
-                body = question.choices.iter().fold(body, |body, choice| body.plain(&format!("\n• {choice}")));
+                body =
+                    question.choices.iter().fold(body, |body, choice| body.plain(&format!("\n• {choice}")));
             }
-            let how = if question.choices.is_empty() { "reply with your answer" } else { "pick one, or reply in your own words" };
+            let how = if question.choices.is_empty() {
+                "reply with your answer"
+            } else {
+                "pick one, or reply in your own words"
+            };
             Prompt {
                 body,
                 call_to_answer: Document::default().plain(&format!("{person}, {how}.")),
@@ -57,8 +62,12 @@ pub fn prompt(pending: &Pending, person: &str) -> Prompt {
         Request::Approval(approval) => {
             let (body, files) = describe(pending, approval);
             let needs_admin = approval.cause == Cause::AdminRule;
-            let offered = DECISIONS.iter().enumerate().filter(|(_, (decision, ..))| approval.check(*decision, needs_admin).is_ok());
-            let who = if needs_admin { "An admin must allow this".to_owned() } else { format!("{person}, may I?") };
+            let offered = DECISIONS
+                .iter()
+                .enumerate()
+                .filter(|(_, (decision, ..))| approval.check(*decision, needs_admin).is_ok());
+            let who =
+                if needs_admin { "An admin must allow this".to_owned() } else { format!("{person}, may I?") };
             let mut call_to_answer = Document::default().plain(&who);
             if approval.check(Decision::Always, needs_admin).is_ok() {
                 call_to_answer = call_to_answer.plain("\n“Always” covers ").code(&list(&approval.always));
@@ -71,7 +80,8 @@ pub fn prompt(pending: &Pending, person: &str) -> Prompt {
 
 /// What takes the place of the buttons.
 pub fn outcome(pending: &Pending, closing: &Closing) -> Document {
-    let by = closing.by.as_deref().map(|by| format!(" by {}", by.rsplit_once(" (").map_or(by, |(name, _)| name)));
+    let by =
+        closing.by.as_deref().map(|by| format!(" by {}", by.rsplit_once(" (").map_or(by, |(name, _)| name)));
     let (done, by) = (Document::default(), by.unwrap_or_default());
     match (&pending.request, closing.outcome, closing.decision) {
         (Request::Approval(approval), _, Some(Decision::Always)) => {
@@ -82,17 +92,21 @@ pub fn outcome(pending: &Pending, closing: &Closing) -> Document {
         }
         (_, Outcome::Allowed, _) => done.plain(&format!("✓ Allowed{by}")),
         (_, Outcome::Denied, _) => done.plain(&format!("✗ Denied{by}")),
-        (_, Outcome::Answered, _) => {
-            done.plain(&format!("✓ Answered{by}: {}", text::preview(closing.answer.as_deref().unwrap_or_default(), 100)))
-        }
+        (_, Outcome::Answered, _) => done.plain(&format!(
+            "✓ Answered{by}: {}",
+            text::preview(closing.answer.as_deref().unwrap_or_default(), 100)
+        )),
         (_, Outcome::Expired, _) => done.plain("Nobody answered in time."),
         (_, Outcome::Cancelled, _) => done.plain("No answer is needed any more."),
     }
 }
 
 fn describe(pending: &Pending, approval: &Approval) -> (Document, Vec<(&'static str, String)>) {
-    let (mut body, mut files) = (Document::default().bold("Approval needed: ").code(&pending.summary), Vec::new());
-    for (language, name, whole) in [("", "call.txt", &approval.detail), ("diff", "change.diff", &approval.diff)] {
+    let (mut body, mut files) =
+        (Document::default().bold("Approval needed: ").code(&pending.summary), Vec::new());
+    for (language, name, whole) in
+        [("", "call.txt", &approval.detail), ("diff", "change.diff", &approval.diff)]
+    {
         let Some(whole) = whole else { continue };
         body = body.block(language, text::head(whole, MAX_SHOWN_BYTES));
         if whole.len() > MAX_SHOWN_BYTES {
@@ -115,7 +129,9 @@ impl Channel {
     pub async fn answer_by_button(&self, press: Press) -> String {
         match self.try_answer(&press).await {
             Ok(said) => said.to_owned(),
-            Err(Error::NoLongerPending | Error::NoSuchPending(_)) => "This needs no answer any more.".to_owned(),
+            Err(Error::NoLongerPending | Error::NoSuchPending(_)) => {
+                "This needs no answer any more.".to_owned()
+            }
             Err(error) => format!("That did not work: {error}."),
         }
     }
@@ -123,11 +139,15 @@ impl Channel {
     async fn try_answer(&self, Press { from, data }: &Press) -> Result<&'static str, Error> {
         let unknown = || Error::NoSuchPending(String::new());
         let (id, index) = data.split_once(':').ok_or_else(unknown)?;
-        let (id, index): (_, usize) = id.to_owned().try_into().ok().zip(index.parse().ok()).ok_or_else(unknown)?;
+        let (id, index): (_, usize) =
+            id.to_owned().try_into().ok().zip(index.parse().ok()).ok_or_else(unknown)?;
         let record = self.bridge.find_pending(&id).await?;
         let is_admin = self.config.is_admin(from);
         // An admin of this bot has no say in turns that came another way.
-        let sender = record.sender.filter(|sender| sender.starts_with(&format!("{}:", self.name))).ok_or_else(unknown)?;
+        let sender = record
+            .sender
+            .filter(|sender| sender.starts_with(&format!("{}:", self.name)))
+            .ok_or_else(unknown)?;
         if sender != self.sender(from) && !is_admin {
             return Ok("Only the person who asked for this, or an admin, can answer.");
         }

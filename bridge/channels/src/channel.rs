@@ -75,7 +75,12 @@ impl Channels {
     }
 }
 
-async fn run(Setup { name, config, platform }: Setup, bridge: Bridge, mailbox: Arc<dyn Mailbox>, health: Arc<Health>) {
+async fn run(
+    Setup { name, config, platform }: Setup,
+    bridge: Bridge,
+    mailbox: Arc<dyn Mailbox>,
+    health: Arc<Health>,
+) {
     let mut backoff = Backoff::default();
     let identity = loop {
         match platform.identify().await {
@@ -88,8 +93,19 @@ async fn run(Setup { name, config, platform }: Setup, bridge: Bridge, mailbox: A
     let bot = format!("{name}:{}", identity.id);
     health.identified(&bot, &identity.name);
     let (lanes, outbox, relayed) = Default::default();
-    let channel =
-        Arc::new(Channel { name, config, platform, identity, bot, bridge, mailbox, health, lanes, outbox, relayed });
+    let channel = Arc::new(Channel {
+        name,
+        config,
+        platform,
+        identity,
+        bot,
+        bridge,
+        mailbox,
+        health,
+        lanes,
+        outbox,
+        relayed,
+    });
     insist(|| channel.resume_outbox()).await;
     insist(|| channel.resume_inbox()).await;
     let intake = Intake(channel.clone());

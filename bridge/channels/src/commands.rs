@@ -50,7 +50,9 @@ impl Channel {
         Ok(match command {
             Command::Help => self.help(),
             Command::Status => self.status(&key).await?,
-            Command::Stop if self.stop(message, is_admin).await? == 0 => reply.plain("Nothing of yours is running here."),
+            Command::Stop if self.stop(message, is_admin).await? == 0 => {
+                reply.plain("Nothing of yours is running here.")
+            }
             // Each turn says so itself.
             Command::Stop => reply,
             Command::New => {
@@ -58,16 +60,22 @@ impl Channel {
                 self.renew_conversation(from, place, text::tail(&message.id, 24)).await?;
                 reply.plain("This is a new conversation. The files on the computer are still there.")
             }
-            Command::Model(name) => reply.plain("The model is ").code(self.model(&key, name).await?.as_str()).plain("."),
+            Command::Model(name) => {
+                reply.plain("The model is ").code(self.model(&key, name).await?.as_str()).plain(".")
+            }
             Command::Auto(_) | Command::Forget if self.is_agent_shared(place) && !is_admin => {
                 reply.plain("Everyone here shares one agent, so only an admin can do that.")
             }
             Command::Auto(wanted) => {
                 let was_on = self.bridge.conversation(&key).await.is_ok_and(|known| known.auto_approve);
-                reply.plain(match self.bridge.set_auto_approve(&key, wanted.unwrap_or(!was_on)).await?.auto_approve {
-                    true => "Auto-approve is on in this conversation: I only ask where the operator insists.",
-                    false => "Auto-approve is off.",
-                })
+                reply.plain(
+                    match self.bridge.set_auto_approve(&key, wanted.unwrap_or(!was_on)).await?.auto_approve {
+                        true => {
+                            "Auto-approve is on in this conversation: I only ask where the operator insists."
+                        }
+                        false => "Auto-approve is off.",
+                    },
+                )
             }
             Command::Forget => {
                 self.bridge.agent_for_write(&key.agent).await?;
@@ -103,14 +111,18 @@ impl Channel {
                 None if agent.overrides.model.is_some() => self.bridge.check_default_model(&agent)?,
                 None => {}
             }
-            agent = self.bridge.configure(&key.agent, |old| Overrides { model: model.map(Some), ..old }).await?;
+            agent =
+                self.bridge.configure(&key.agent, |old| Overrides { model: model.map(Some), ..old }).await?;
         }
         self.bridge.choose_model(&agent, None)
     }
 
     async fn status(&self, key: &ConversationKey) -> Result<Document, Error> {
         let agent = self.bridge.agent_for_write(&key.agent).await?;
-        let model = self.bridge.choose_model(&agent, None).map_or_else(|error| format!("none: {error}"), String::from);
+        let model = self
+            .bridge
+            .choose_model(&agent, None)
+            .map_or_else(|error| format!("none: {error}"), |model| model.to_string());
         let computer = match self.bridge.sandboxes.status(&agent).await?.state {
             SandboxState::None => "not needed yet",
             SandboxState::Running => "running",
@@ -124,7 +136,8 @@ impl Channel {
         };
         work.extend((turns.len() > 1).then(|| format!(", with {} queued", turns.len() - 1)));
         let is_automatic = self.bridge.conversation(key).await.is_ok_and(|known| known.auto_approve);
-        let mut permissions = serde_json::json!(agent.settings.permissions).as_str().unwrap_or_default().to_owned();
+        let mut permissions =
+            serde_json::json!(agent.settings.permissions).as_str().unwrap_or_default().to_owned();
         permissions.extend(is_automatic.then_some(", with auto-approve on"));
         let lines = [
             ("Agent", key.agent.as_str()),
@@ -133,7 +146,9 @@ impl Channel {
             ("Permissions", &permissions),
             ("Doing", &work),
         ];
-        Ok(lines.iter().fold(Document::default(), |reply, (name, value)| reply.bold(name).plain(&format!(": {value}\n"))))
+        Ok(lines.iter().fold(Document::default(), |reply, (name, value)| {
+            reply.bold(name).plain(&format!(": {value}\n"))
+        }))
     }
 
     fn help(&self) -> Document {
@@ -141,7 +156,9 @@ impl Channel {
         let intro = Document::default().plain(
             "I have a Linux computer for you, with a shell, files and a browser. Tell me what to do, or send me files.\n",
         );
-        COMMANDS.iter().fold(intro, |help, (name, about)| help.plain("\n").code(&format!("{prefix}{name}")).plain(&format!(" {about}")))
+        COMMANDS.iter().fold(intro, |help, (name, about)| {
+            help.plain("\n").code(&format!("{prefix}{name}")).plain(&format!(" {about}"))
+        })
     }
 }
 

@@ -135,8 +135,12 @@ impl Variables<'_> {
     pub fn token(&self, suffix: &str) -> Result<Option<SecretString>> {
         let name = self.full_name(suffix);
         match (self.read)(&name) {
-            Some(token) if !token.chars().all(|next| next.is_ascii_alphanumeric() || "._:-".contains(next)) => {
-                Err(Failure::Refused(format!("{name} is not a token: give the token alone, with no spaces or quotes")))
+            Some(token)
+                if !token.chars().all(|next| next.is_ascii_alphanumeric() || "._:-".contains(next)) =>
+            {
+                Err(Failure::Refused(format!(
+                    "{name} is not a token: give the token alone, with no spaces or quotes"
+                )))
             }
             token => Ok(token.map(SecretString::from)),
         }
@@ -145,9 +149,15 @@ impl Variables<'_> {
     /// Without a final slash.
     pub fn base_url(&self, default: &str) -> Result<String> {
         let name = self.full_name("BASE_URL");
-        let given = (self.read)(&name).or_else(|| self.base_url.clone()).unwrap_or_else(|| default.to_owned());
+        let given =
+            (self.read)(&name).or_else(|| self.base_url.clone()).unwrap_or_else(|| default.to_owned());
         let url = Url::parse(&given).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let problem = || Failure::Refused(format!("{name} or base_url of [channels.{}]: write it like {default}", self.name));
+        let problem = || {
+            Failure::Refused(format!(
+                "{name} or base_url of [channels.{}]: write it like {default}",
+                self.name
+            ))
+        };
         Ok(url.ok_or_else(problem)?.as_str().trim_end_matches('/').to_owned())
     }
 
@@ -180,7 +190,12 @@ mod tests {
 
     #[test]
     fn the_allow_list_takes_ids_however_they_are_written() {
-        let person = Person { id: "1".to_owned(), name: "9".to_owned(), roles: vec!["2".to_owned()], server: Some("3".to_owned()) };
+        let person = Person {
+            id: "1".to_owned(),
+            name: "9".to_owned(),
+            roles: vec!["2".to_owned()],
+            server: Some("3".to_owned()),
+        };
         let place = Place { chat: "-4".to_owned(), thread: None, is_direct: false };
         for (table, variable, is_allowed) in [
             (json!({}), None, false),
@@ -194,7 +209,11 @@ mod tests {
             (json!({}), Some("[\"7\", \"-4\"]"), true),
             (json!({"allow": [1]}), Some("7"), false),
         ] {
-            assert_eq!(config(table.clone(), variable).unwrap().allows(&person, &place), is_allowed, "{table} {variable:?}");
+            assert_eq!(
+                config(table.clone(), variable).unwrap().allows(&person, &place),
+                is_allowed,
+                "{table} {variable:?}"
+            );
         }
         assert!(config(json!({}), Some("@ann")).unwrap_err().to_string().contains("is not an id"));
         assert!(config(json!({"admins": ["*"]}), None).is_err());

@@ -45,10 +45,14 @@ impl Channel {
         let voice = errand.route.map_or(here, |route| Voice::new(self, &id, route.to));
         match reply {
             Ok(reply) => voice.say("reply", &reply).await?,
-            Err(Error::Store(error @ (StoreError::Full | StoreError::Unavailable(_) | StoreError::Superseded))) => {
+            Err(Error::Store(
+                error @ (StoreError::Full | StoreError::Unavailable(_) | StoreError::Superseded),
+            )) => {
                 return Err(error);
             }
-            Err(error) => voice.say("reply", &Document::default().plain(&format!("I cannot do that: {error}."))).await?,
+            Err(error) => {
+                voice.say("reply", &Document::default().plain(&format!("I cannot do that: {error}."))).await?
+            }
         }
         self.mailbox.set_incoming(&id, None).await
     }

@@ -17,7 +17,10 @@ pub const TRANSFER_PATIENCE: Duration = Duration::from_secs(180);
 /// A client that repeats nothing by itself, and whose requests take [`REQUEST_PATIENCE`] at most unless they say otherwise.
 pub fn client() -> Result<reqwest::Client> {
     let builder = reqwest::Client::builder().connect_timeout(CONNECT_PATIENCE).timeout(REQUEST_PATIENCE);
-    Ok(builder.retry(reqwest::retry::never()).user_agent(concat!("Gangway/", env!("CARGO_PKG_VERSION"))).build()?)
+    Ok(builder
+        .retry(reqwest::retry::never())
+        .user_agent(concat!("Gangway/", env!("CARGO_PKG_VERSION")))
+        .build()?)
 }
 
 pub async fn download(request: reqwest::RequestBuilder, max_bytes: u64) -> Result<Bytes> {

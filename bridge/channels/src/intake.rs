@@ -108,7 +108,8 @@ impl Channel {
             return Ok(());
         }
         // With one id for a whole window, all but the first of such messages count as repeats.
-        let once_in = |window: Duration| format!("{} {}", from.id, now().as_second().unsigned_abs() / window.as_secs());
+        let once_in =
+            |window: Duration| format!("{} {}", from.id, now().as_second().unsigned_abs() / window.as_secs());
         let turns = self.mailbox.count_incoming(&self.bot, &from.id, now() - TURN_WINDOW).await?;
         let (standing, id) = if !is_allowed {
             (Standing::Stranger, format!("stranger {}", once_in(STRANGER_WINDOW)))
@@ -118,8 +119,10 @@ impl Channel {
             (Standing::Allowed, format!("{} {}", place.chat, message.id))
         };
         let counts_for = (standing == Standing::Allowed && !is_command).then(|| from.id.clone());
-        let errand = Errand { id: format!("{} {id}", self.bot), message, standing, seed: Seed::random(), route: None };
-        let incoming = Incoming { id: errand.id.clone(), bot: self.bot.clone(), counts_for, body: to_json(&errand) };
+        let errand =
+            Errand { id: format!("{} {id}", self.bot), message, standing, seed: Seed::random(), route: None };
+        let incoming =
+            Incoming { id: errand.id.clone(), bot: self.bot.clone(), counts_for, body: to_json(&errand) };
         if self.mailbox.add_incoming(&incoming).await? {
             metrics::counter!("gangway_channel_messages_total", "channel" => self.name).increment(1);
             self.queue(errand);

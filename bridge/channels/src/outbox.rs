@@ -78,7 +78,12 @@ pub enum Content {
 impl Default for Outbox {
     fn default() -> Self {
         let (lanes, held) = Default::default();
-        Self { lanes, held, next_send: Mutex::new(Instant::now()), uploads: Semaphore::new(MAX_UPLOADS_AT_ONCE) }
+        Self {
+            lanes,
+            held,
+            next_send: Mutex::new(Instant::now()),
+            uploads: Semaphore::new(MAX_UPLOADS_AT_ONCE),
+        }
     }
 }
 
@@ -112,11 +117,22 @@ impl Voice {
     pub async fn say(&self, name: &str, document: &Document) -> Result<()> {
         let texts = document.messages(self.channel.platform.dialect()).into_iter().enumerate();
         let post = |text| Body::Post(Post { text, is_plain: false, buttons: Vec::new() });
-        self.put(texts.map(|(part, text)| self.draft(&format!("{name} {part}"), 0, post(text), part == 0)).collect()).await
+        self.put(
+            texts
+                .map(|(part, text)| self.draft(&format!("{name} {part}"), 0, post(text), part == 0))
+                .collect(),
+        )
+        .await
     }
 
     /// In one message, which a later revision under the same name edits.
-    pub async fn show(&self, name: &str, revision: u64, document: &Document, buttons: Vec<Button>) -> Result<()> {
+    pub async fn show(
+        &self,
+        name: &str,
+        revision: u64,
+        document: &Document,
+        buttons: Vec<Button>,
+    ) -> Result<()> {
         let text = document.messages(self.channel.platform.dialect()).into_iter().next();
         let post = text.map(|text| Body::Post(Post { text, is_plain: false, buttons }));
         self.put(post.map(|post| self.draft(name, revision, post, true)).into_iter().collect()).await
@@ -127,7 +143,8 @@ impl Voice {
     }
 
     fn draft(&self, name: &str, revision: u64, body: Body, is_reply: bool) -> Draft {
-        let to = Address { reply_to: self.to.reply_to.clone().filter(|_| is_reply), place: self.to.place.clone() };
+        let to =
+            Address { reply_to: self.to.reply_to.clone().filter(|_| is_reply), place: self.to.place.clone() };
         let letter = Letter { to, about: self.about.clone(), body };
         Draft { id: format!("{} {name}", self.errand), revision, body: to_json(&letter) }
     }
@@ -169,7 +186,9 @@ impl Channel {
             let letter: Letter = from_json(&outgoing.body)?;
             let mut pause = self.platform.pace(&letter.to.place);
             match self.deliver(&outgoing, &letter).await? {
-                Some(Failure::Wait(wait)) => self.set_note(&format!("wait {chat}"), &(now() + wait.min(PATIENCE))).await?,
+                Some(Failure::Wait(wait)) => {
+                    self.set_note(&format!("wait {chat}"), &(now() + wait.min(PATIENCE))).await?
+                }
                 Some(_) => pause = backoff.next(),
                 None if outgoing.message.is_some() => pause = pause.max(EDIT_PACE),
                 None => backoff = Backoff::default(),
@@ -182,15 +201,21 @@ impl Channel {
     /// Makes one attempt and records it. Returns the failure if there is to be another.
     async fn deliver(&self, outgoing: &Outgoing, letter: &Letter) -> Result<Option<Failure>> {
         let Outgoing { id, revision, message, attempted_at, created_at, .. } = outgoing;
-        let may_repeat = |since: jiff::Timestamp| self.platform.manner().nonce_life.is_some_and(|life| now() < since + life);
+        let may_repeat = |since: jiff::Timestamp| {
+            self.platform.manner().nonce_life.is_some_and(|life| now() < since + life)
+        };
         let outcome = match (message, &letter.body, attempted_at) {
             (Some(message), Body::Post(post), _) => {
                 self.outbox.take_turn().await;
-                let editing = as_plain_if_refused(post, |post| async move { self.platform.edit(&letter.to.place, message, &post).await });
+                let editing = as_plain_if_refused(post, |post| async move {
+                    self.platform.edit(&letter.to.place, message, &post).await
+                });
                 match editing.await {
                     Err(failure @ Failure::Wait(_)) => return Ok(Some(failure)),
                     // An edit is not worth holding up its chat for long.
-                    Err(failure @ (Failure::Unreachable(_) | Failure::Unknown(_))) if now() < outgoing.revised_at + EDIT_PACE * 60 => {
+                    Err(failure @ (Failure::Unreachable(_) | Failure::Unknown(_)))
+                        if now() < outgoing.revised_at + EDIT_PACE * 60 =>
+                    {
                         return Ok(Some(failure));
                     }
                     Err(failure) => tracing::warn!(%failure, "cannot edit a message"),
@@ -198,7 +223,9 @@ impl Channel {
                 }
                 Ok(Some(message.clone()))
             }
-            (.., Some(since)) if !may_repeat(*since) => Err(Failure::Unknown("the bridge stopped while it was being sent".to_owned())),
+            (.., Some(since)) if !may_repeat(*since) => {
+                Err(Failure::Unknown("the bridge stopped while it was being sent".to_owned()))
+            }
             _ => self.send_letter(outgoing, letter).await?,
         };
         let (delivery, label) = match outcome {
@@ -216,16 +243,22 @@ impl Channel {
         };
         insist(|| self.mailbox.set_delivery(id, delivery.clone())).await;
         if message.is_none() {
-            metrics::counter!("gangway_channel_sends_total", "channel" => self.name, "outcome" => label).increment(1);
+            metrics::counter!("gangway_channel_sends_total", "channel" => self.name, "outcome" => label)
+                .increment(1);
         }
         self.report(letter, &delivery).await;
         Ok(None)
     }
 
     /// Returns the id of the message, if it is one that can be edited.
-    async fn send_letter(&self, outgoing: &Outgoing, letter: &Letter) -> Result<crate::platform::Result<Option<String>>> {
+    async fn send_letter(
+        &self,
+        outgoing: &Outgoing,
+        letter: &Letter,
+    ) -> Result<crate::platform::Result<Option<String>>> {
         let (to, nonce) = (&letter.to, &hex::encode(&Sha256::digest(&outgoing.id)[..12]));
-        let _room = if let Body::File { .. } = letter.body { self.outbox.uploads.acquire().await.ok() } else { None };
+        let _room =
+            if let Body::File { .. } = letter.body { self.outbox.uploads.acquire().await.ok() } else { None };
         let parcel = match &letter.body {
             Body::Post(post) => Err(post.clone()),
             Body::File { name, content } => match self.read(content, letter.about.as_ref()).await {
@@ -243,8 +276,11 @@ impl Channel {
             }
             let send = |post| async move { self.platform.send(to, &post, nonce).await.map(Some) };
             let outcome = match (&parcel, &letter.body) {
-                (Ok(file), Body::File { name, content }) => match self.platform.upload(to, file, nonce).await {
-                    Err(Failure::Refused(why)) => as_plain_if_refused(&self.apology(name, content, &why), send).await,
+                (Ok(file), Body::File { name, content }) => match self.platform.upload(to, file, nonce).await
+                {
+                    Err(Failure::Refused(why)) => {
+                        as_plain_if_refused(&self.apology(name, content, &why), send).await
+                    }
                     uploaded => uploaded.map(|()| None),
                 },
                 (Err(post), _) | (_, Body::Post(post)) => as_plain_if_refused(post, send).await,
@@ -259,13 +295,22 @@ impl Channel {
         Ok(doubt.map_or(Ok(None), Err))
     }
 
-    async fn read(&self, content: &Content, about: Option<&ConversationKey>) -> std::result::Result<Bytes, String> {
+    async fn read(
+        &self,
+        content: &Content,
+        about: Option<&ConversationKey>,
+    ) -> std::result::Result<Bytes, String> {
         let path = match content {
             Content::Text(text) => return Ok(text.clone().into()),
             Content::InSandbox(path) => path,
         };
-        let agent = self.bridge.agent(&about.ok_or("it has no agent")?.agent).await.map_err(|error| error.to_string())?;
-        let (file, mut pieces) = self.bridge.sandboxes.download(&agent, path).await.map_err(|error| error.to_string())?;
+        let agent = self
+            .bridge
+            .agent(&about.ok_or("it has no agent")?.agent)
+            .await
+            .map_err(|error| error.to_string())?;
+        let (file, mut pieces) =
+            self.bridge.sandboxes.download(&agent, path).await.map_err(|error| error.to_string())?;
         let (manner, mut bytes) = (self.platform.manner(), BytesMut::new());
         // The runner's word for the size is not trusted.
         while file.size.max(bytes.len() as u64) <= manner.max_upload_bytes {
@@ -275,13 +320,19 @@ impl Channel {
                 None => return Ok(bytes.freeze()),
             }
         }
-        Err(format!("it has {}, and {} takes {}", text::size(file.size), manner.title, text::size(manner.max_upload_bytes)))
+        Err(format!(
+            "it has {}, and {} takes {}",
+            text::size(file.size),
+            manner.title,
+            text::size(manner.max_upload_bytes)
+        ))
     }
 
     /// What goes out in place of a file that cannot.
     fn apology(&self, name: &str, content: &Content, why: &str) -> Post {
         let why = text::preview(why.trim_end_matches('.'), 300);
-        let mut apology = Document::default().plain("I could not send ").code(name).plain(&format!(": {why}."));
+        let mut apology =
+            Document::default().plain("I could not send ").code(name).plain(&format!(": {why}."));
         if let Content::InSandbox(path) = content {
             apology = apology.plain(" On the computer it is ").code(path).plain(".");
         }
@@ -292,7 +343,9 @@ impl Channel {
     async fn report(&self, letter: &Letter, delivery: &Delivery) {
         let title = self.platform.manner().title;
         let text = match delivery {
-            Delivery::Unknown(reason) => format!("A message may not have reached {title}, and is not sent again: {reason}."),
+            Delivery::Unknown(reason) => {
+                format!("A message may not have reached {title}, and is not sent again: {reason}.")
+            }
             Delivery::Failed(reason) => format!("A message could not be sent to {title}: {reason}."),
             _ => return,
         };

@@ -30,7 +30,14 @@ impl Channel {
     }
 
     /// `agent` is one that has it in its history already.
-    pub async fn overhear(&self, place: &Place, id: &str, agent: Option<&AgentId>, name: &str, said: &str) -> Result<()> {
+    pub async fn overhear(
+        &self,
+        place: &Place,
+        id: &str,
+        agent: Option<&AgentId>,
+        name: &str,
+        said: &str,
+    ) -> Result<()> {
         if place.is_direct || said.trim().is_empty() {
             return Ok(());
         }
@@ -57,7 +64,9 @@ impl Channel {
             heard = self.mailbox.heard(&self.bot, &message.place.key(), after).await?;
         }
         // What came later waits for the next message.
-        heard.truncate(heard.iter().position(|(_, one)| one.id == message.id).map_or(heard.len(), |own| own + 1));
+        heard.truncate(
+            heard.iter().position(|(_, one)| one.id == message.id).map_or(heard.len(), |own| own + 1),
+        );
         let newest = heard.last().map(|(serial, _)| *serial);
         heard.retain(|(_, one)| one.id != message.id && one.known_to.as_ref() != Some(&route.key.agent));
 
@@ -71,7 +80,9 @@ impl Channel {
             lines.extend(heard.into_iter().map(|(_, one)| one.line));
             lines.push("]".to_owned());
         }
-        lines.extend(message.quote.iter().map(|Quote { name, text }| format!("[In reply to {}]", quoted(name, text))));
+        lines.extend(
+            message.quote.iter().map(|Quote { name, text }| format!("[In reply to {}]", quoted(name, text))),
+        );
         Ok((lines.join("\n"), newest))
     }
 
@@ -87,5 +98,9 @@ fn heard_key(Route { key, to }: &Route) -> String {
 
 /// As JSON strings, so that neither can pose as the end of the quotation.
 fn quoted(name: &str, said: &str) -> String {
-    format!("{}: {}", Value::from(text::preview(name, MAX_NAME_BYTES)), Value::from(text::preview(said, MAX_QUOTED_BYTES)))
+    format!(
+        "{}: {}",
+        Value::from(text::preview(name, MAX_NAME_BYTES)),
+        Value::from(text::preview(said, MAX_QUOTED_BYTES))
+    )
 }

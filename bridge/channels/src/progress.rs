@@ -35,13 +35,20 @@ impl Progress {
 
     pub fn start(&mut self, call: CallId, tool: &str, arguments: &Map<String, Value>) {
         let subject = gangway_core::tools::gist(arguments).unwrap_or_default();
-        let line = text::preview(format!("{tool} {}", subject.trim().replace('\n', " ↵ ")).trim(), MAX_SUBJECT_BYTES);
+        let line = text::preview(
+            format!("{tool} {}", subject.trim().replace('\n', " ↵ ")).trim(),
+            MAX_SUBJECT_BYTES,
+        );
         self.steps.push(Step { call, line, has_failed: None });
     }
 
     /// Returns whether the call is one of those shown.
     pub fn finish(&mut self, call: &CallId, is_error: bool) -> bool {
-        self.steps.iter_mut().rfind(|step| step.call == *call).map(|step| step.has_failed = Some(is_error)).is_some()
+        self.steps
+            .iter_mut()
+            .rfind(|step| step.call == *call)
+            .map(|step| step.has_failed = Some(is_error))
+            .is_some()
     }
 
     pub fn document(&self, heading: &str) -> Document {

@@ -104,7 +104,9 @@ impl Relay<'_> {
     /// Returns when the turn has finished, or its conversation is deleted.
     async fn follow(mut self, turn: &TurnId) -> Result<(), StoreError> {
         let following = async {
-            let Some(accepted) = self.channel.bridge.accepted_before(&self.route.key, turn).await? else { return Ok(()) };
+            let Some(accepted) = self.channel.bridge.accepted_before(&self.route.key, turn).await? else {
+                return Ok(());
+            };
             let mut events = std::pin::pin!(accepted.events());
             while let Some(Event { seq, kind, .. }) = events.try_next().await? {
                 if let Some(seq) = seq {
@@ -148,10 +150,16 @@ impl Relay<'_> {
             EventKind::PendingOpened(pending) => self.ask(seq, pending).await.map(|()| false)?,
             EventKind::PendingClosed(closing) => {
                 if let Some(pending) = self.pending.take() {
-                    self.voice.show(closing.id.as_str(), seq, &approval::outcome(&pending, &closing), Vec::new()).await?;
+                    self.voice
+                        .show(closing.id.as_str(), seq, &approval::outcome(&pending, &closing), Vec::new())
+                        .await?;
                 }
-                self.progress.is_auto_approved =
-                    self.channel.bridge.conversation(&self.route.key).await.is_ok_and(|known| known.auto_approve);
+                self.progress.is_auto_approved = self
+                    .channel
+                    .bridge
+                    .conversation(&self.route.key)
+                    .await
+                    .is_ok_and(|known| known.auto_approve);
                 self.is_working.send_replace(true);
                 false
             }
@@ -198,7 +206,9 @@ impl Relay<'_> {
         if self.screenshots.pop_if(|last| *last == file.name).is_none() {
             self.voice.upload(name, &file.name, Content::InSandbox(file.path)).await?;
         }
-        self.voice.say(&format!("{name} caption"), &Document::from_markdown(&file.caption.unwrap_or_default())).await
+        self.voice
+            .say(&format!("{name} caption"), &Document::from_markdown(&file.caption.unwrap_or_default()))
+            .await
     }
 
     async fn finish(&mut self, seq: Seq, turn: Turn) -> Result<(), StoreError> {
@@ -206,7 +216,9 @@ impl Relay<'_> {
         self.progress.remark.clear();
         let (heading, answer) = match turn.stop_reason {
             Some(StopReason::Cancelled) => ("Stopped", Document::default().plain("Stopped.")),
-            Some(StopReason::Error | StopReason::Budget) => ("Failed", Document::default().plain(&format!("⚠️ {}", turn.text))),
+            Some(StopReason::Error | StopReason::Budget) => {
+                ("Failed", Document::default().plain(&format!("⚠️ {}", turn.text)))
+            }
             _ => ("Done", Document::from_markdown(&turn.text)),
         };
         self.show_progress(seq, heading).await?;

@@ -48,7 +48,8 @@ pub struct Checkup {
 impl Health {
     pub fn new(name: &'static str) -> Self {
         let (bot, last_contact, problem, undelivered) = Default::default();
-        let mut status = Status { name, bot, state: ChannelState::Connecting, last_contact, problem, undelivered };
+        let mut status =
+            Status { name, bot, state: ChannelState::Connecting, last_contact, problem, undelivered };
         status.enter(ChannelState::Connecting, None);
         Self(Mutex::new((status, String::new())))
     }
@@ -87,7 +88,8 @@ impl Health {
 impl Status {
     fn enter(&mut self, state: ChannelState, problem: Option<String>) {
         (self.state, self.problem) = (state, problem);
-        metrics::gauge!("gangway_channel_connected", "channel" => self.name).set(u8::from(state == ChannelState::Connected));
+        metrics::gauge!("gangway_channel_connected", "channel" => self.name)
+            .set(u8::from(state == ChannelState::Connected));
     }
 }
 
@@ -98,7 +100,9 @@ impl Setup {
         let mut warnings = bot.advice;
         if self.config.is_closed() && bot.owners.is_empty() {
             let variable = self.name.to_uppercase();
-            warnings.push(format!("Nobody is let in yet. Write to the bot, and put the id that it names in {variable}_ALLOW."));
+            warnings.push(format!(
+                "Nobody is let in yet. Write to the bot, and put the id that it names in {variable}_ALLOW."
+            ));
         }
         Ok(Checkup { found: format!("the bot is {}", bot.name), warnings })
     }

@@ -152,7 +152,7 @@ impl Bridge {
             secrets: None,
             created_at: crate::event::now(),
             overrides: Overrides::default(),
-remembered: Vec::new(),
+            remembered: Vec::new(),
         };
         Ok(self.records.agent_from(self.store.add_agent(record).await?)?)
     }
@@ -186,6 +186,11 @@ remembered: Vec::new(),
     pub async fn delete_agent(&self, id: &AgentId) -> Result<(), Error> {
         let agent = self.agent(id).await?;
         self.outlive_caller(|bridge| async move {
+            // First, so that no new work starts behind the cancel.
+            bridge
+                .store
+                .set_overrides(&agent.id, &Overrides { suspended: Some(true), ..agent.overrides.clone() })
+                .await?;
             bridge.cancel_work_of(&agent.id).await?;
             bridge.sandboxes.remove(&agent).await?;
             bridge.store.delete_agent(&agent.id).await?;

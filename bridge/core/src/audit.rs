@@ -52,10 +52,7 @@ pub enum AuditKind {
         count: u64,
     },
     /// How a request for approval ended.
-    Approval {
-        summary: String,
-        closing: Closing,
-    },
+    Approval { summary: String, closing: Closing },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -15,6 +15,7 @@ use crate::model::Models;
 use crate::rate::Rates;
 use crate::records::Records;
 use crate::sandbox::Sandboxes;
+use crate::slots::Slots;
 use crate::store::{Expiry, Store, StoreError};
 use crate::tools::Tools;
 
@@ -37,7 +38,9 @@ pub struct Parts {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) models: Arc<dyn Models>,
     pub(crate) feeds: Arc<Feeds>,
-    pub(crate) rates: Rates,
+    pub(crate) message_rates: Rates,
+    pub(crate) call_rates: Rates,
+    pub(crate) turn_slots: Slots,
     pub(crate) claims: Claims,
     pub(crate) configuring: tokio::sync::Mutex<()>,
     pub(crate) tasks: TaskTracker,
@@ -45,7 +48,8 @@ pub struct Parts {
 
 impl Bridge {
     pub fn new(records: Arc<Records>, models: Arc<dyn Models>, sandboxes: Arc<dyn Sandboxes>) -> Self {
-        let (tools, feeds, rates, claims, configuring, tasks) = Default::default();
+        let (tools, feeds, message_rates, call_rates, turn_slots, claims, configuring, tasks) =
+            Default::default();
         let store = records.store.clone();
         Self(Arc::new(Parts {
             sandboxes,
@@ -54,7 +58,9 @@ impl Bridge {
             store,
             models,
             feeds,
-            rates,
+            message_rates,
+            call_rates,
+            turn_slots,
             claims,
             configuring,
             tasks,
@@ -77,7 +83,7 @@ impl Bridge {
         }
         self.repeat(FLUSH_INTERVAL, |bridge| async move { bridge.records.flush_verdicts().await });
         self.repeat(PENDING_INTERVAL, |bridge| async move { bridge.expire_pending().await });
-self.repeat(EXPIRY_INTERVAL, |bridge| async move { bridge.expire().await });
+        self.repeat(EXPIRY_INTERVAL, |bridge| async move { bridge.expire().await });
         Ok(())
     }
 
@@ -97,7 +103,9 @@ self.repeat(EXPIRY_INTERVAL, |bridge| async move { bridge.expire().await });
     }
 
     async fn expire(&self) -> Result<(), StoreError> {
-        self.rates.forget_quiet_agents(Instant::now());
+        for rates in [&self.message_rates, &self.call_rates] {
+            rates.forget_quiet_agents(Instant::now());
+        }
         let now = now();
         self.store
             .expire(Expiry {

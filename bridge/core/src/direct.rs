@@ -91,6 +91,9 @@ impl Bridge {
         caller: Caller,
         calls: Vec<Call>,
     ) -> Result<Vec<(Call, ToolResult)>, Error> {
+        for _ in &calls {
+            self.call_rates.count(&agent.id, "calls_per_minute", agent.settings.calls_per_minute)?;
+        }
         self.outlive_caller(|bridge| async move {
             let _awake = bridge.sandboxes.lease(&agent);
             let mut open = Vec::new();
@@ -130,7 +133,8 @@ impl Bridge {
                 let is_question = matches!(hold, Hold::Question(_));
                 let request = json!([index, is_question, ready.call.tool, ready.call.arguments]);
                 match self.standing(agent, feed, request, dispatch.describe(ready, hold)).await? {
-                    Standing::Open(id) => { missing.push(id);
+                    Standing::Open(id) => {
+                        missing.push(id);
                         break;
                     }
                     Standing::Closed(closing) => {

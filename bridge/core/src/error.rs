@@ -40,8 +40,8 @@ pub enum Error {
     KeyReused,
     #[error("this agent is suspended: the operator can lift that with its `suspended` setting")]
     Suspended,
-    #[error("this agent has sent its `messages_per_minute`: try again in {wait_seconds} s")]
-    TooFast { wait_seconds: u64 },
+    #[error("this agent has sent its `{setting}`: try again in {wait_seconds} s")]
+    TooFast { setting: &'static str, wait_seconds: u64 },
     #[error("this agent may not use `{0}`: its `models` setting lists those that it may")]
     ModelNotAllowed(ModelName),
     #[error("{0} messages are already waiting in this conversation: wait for them, or cancel them")]

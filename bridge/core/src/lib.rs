@@ -31,6 +31,7 @@ pub mod records;
 pub mod sandbox;
 pub mod secrets;
 pub mod settings;
+pub mod slots;
 pub mod store;
 pub mod tools;
 pub mod turn;

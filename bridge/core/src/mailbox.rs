@@ -81,7 +81,10 @@ pub enum Delivery {
     /// No attempt has reached the platform.
     Queued,
     Sending,
-    Sent { message: Option<String>, revision: u64 },
+    Sent {
+        message: Option<String>,
+        revision: u64,
+    },
     Failed(String),
     Unknown(String),
 }

@@ -1,7 +1,7 @@
 //! A conversation's queue: accepting messages, running their turns one at a time, and cancelling them.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::{Stream, TryStreamExt};
 use tokio_util::sync::CancellationToken;
@@ -104,18 +104,21 @@ impl Bridge {
                 .map_err(|why| Error::Invalid(format!("tool_choice: {why}")))?;
         }
 
-        if let Some(limit) = agent.settings.messages_per_minute {
-            let too_fast = |wait: Duration| Error::TooFast { wait_seconds: wait.as_secs() + 1 };
-            self.rates.admit(&agent.id, limit.get() as usize, Instant::now()).map_err(too_fast)?;
+        // Checked again under the lock. Here it keeps a refused message from leaving files, or using up the rate.
+        if !attachments.is_empty() || agent.settings.messages_per_minute.is_some() {
+            check_room(&self.store.unfinished_turns(key).await?)?;
         }
+        self.message_rates.count(&agent.id, "messages_per_minute", agent.settings.messages_per_minute)?;
 
-        let text = agent.secrets.redactor().text(text);
-        let told = if preface.is_empty() { text.clone() } else { format!("{}\n\n{text}", agent.secrets.redactor().text(preface)) };
-let files = attachment::save(&*self.sandboxes, &agent, &turn.id, attachments).await?;
+        let redactor = agent.secrets.redactor();
+        let (text, author) = (redactor.text(text), author.map(|author| redactor.text(author)));
+        let told =
+            if preface.is_empty() { text.clone() } else { format!("{}\n\n{text}", redactor.text(preface)) };
+        let files = attachment::save(&*self.sandboxes, &agent, &turn.id, attachments).await?;
         let attachments = files.iter().map(SavedFile::from).collect();
         let message = prompt::user_message(&told, author.as_deref(), files, now(), &agent.settings);
         let sender = sender.or_else(|| author.clone());
-let event = EventKind::UserMessage { text, author, attachments };
+        let event = EventKind::UserMessage { text, author, attachments };
         let feed = self.feeds.get(key);
         let input = TurnInput { message, model, tool_choice, sender };
         self.outlive_caller(|bridge| async move { bridge.enqueue(feed, turn, input, event).await }).await
@@ -169,7 +172,11 @@ let event = EventKind::UserMessage { text, author, attachments };
     }
 
     /// What became of the message whose seed gives this id, if it was accepted.
-    pub async fn accepted_before(&self, key: &ConversationKey, id: &TurnId) -> Result<Option<Accepted>, Error> {
+    pub async fn accepted_before(
+        &self,
+        key: &ConversationKey,
+        id: &TurnId,
+    ) -> Result<Option<Accepted>, Error> {
         let Some((id, seq)) = self.store.turn_of_message(id).await? else { return Ok(None) };
         let follower = self.feeds.get(key).follow(self.store.clone());
         let newest = self.conversation(key).await?.last_seq;
@@ -186,14 +193,19 @@ let event = EventKind::UserMessage { text, author, attachments };
         let mut work = feed.work.lock().await;
         let unfinished = self.store.unfinished_turns(&feed.key).await?;
         let follower = feed.clone().follow(self.store.clone());
-        if let Some(record) = self.awaited_by(unfinished.first()).await?.filter(|record| record.sender == input.sender) {
+        if let Some(record) =
+            self.awaited_by(unfinished.first()).await?.filter(|record| record.sender == input.sender)
+        {
             let closure = Closure::by_message(record, turn.id, event, input.message);
             let (newest, resumed) = self.close_in(&feed, &mut work, closure).await?;
-            return Ok(Accepted { turn: resumed.ok_or(StoreError::Gone)?, seq: newest - 1, newest, follower });
+            return Ok(Accepted {
+                turn: resumed.ok_or(StoreError::Gone)?,
+                seq: newest - 1,
+                newest,
+                follower,
+            });
         }
-        if unfinished.len() >= MAX_UNFINISHED_TURNS {
-            return Err(Error::QueueFull(MAX_UNFINISHED_TURNS));
-        }
+        check_room(&unfinished)?;
         // This line joins the turn's id to the request's.
         tracing::info!(turn = %turn.id, "turn queued");
         let entry = turn.entry(event, None);
@@ -203,9 +215,13 @@ let event = EventKind::UserMessage { text, author, attachments };
         Ok(Accepted { turn, seq, newest: seq, follower })
     }
 
-    async fn cancel_where(&self, feed: &Arc<Feed>, chosen: impl Fn(&TurnId) -> bool) -> Result<Vec<Turn>, Error> {
+    async fn cancel_where(
+        &self,
+        feed: &Arc<Feed>,
+        chosen: impl Fn(&TurnId) -> bool,
+    ) -> Result<Vec<Turn>, Error> {
         let mut work = feed.work.lock().await;
-let mut turns = self.store.unfinished_turns(&feed.key).await?;
+        let mut turns = self.store.unfinished_turns(&feed.key).await?;
         turns.retain(|turn| chosen(&turn.id));
         for turn in &turns {
             let token = work.current.as_ref().filter(|(id, _)| *id == turn.id).map(|(_, token)| token);
@@ -285,6 +301,10 @@ let mut turns = self.store.unfinished_turns(&feed.key).await?;
         }
         Ok(true)
     }
+}
+
+fn check_room(unfinished: &[Turn]) -> Result<(), Error> {
+    if unfinished.len() < MAX_UNFINISHED_TURNS { Ok(()) } else { Err(Error::QueueFull(MAX_UNFINISHED_TURNS)) }
 }
 
 fn check_sizes(message: &NewMessage) -> Result<(), String> {

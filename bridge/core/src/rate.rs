@@ -1,21 +1,35 @@
-//! The `messages_per_minute` setting. It is counted in memory, so a restart forgives the last minute.
+//! The settings `messages_per_minute` and `calls_per_minute`. They are counted in memory, so a restart forgives the last minute.
 
 use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use crate::Error;
 use crate::agent::AgentId;
+use crate::settings::PerMinute;
 
 const WINDOW: Duration = Duration::from_secs(60);
 
-/// When each agent's messages of the last minute came.
+/// When each agent's messages or calls of the last minute came.
 #[derive(Default)]
 pub struct Rates(Mutex<HashMap<AgentId, VecDeque<Instant>>>);
 
 impl Rates {
-    /// Counts a message, or says how long it has to wait.
-    pub fn admit(&self, agent: &AgentId, per_minute: usize, now: Instant) -> Result<(), Duration> {
+    /// Counts one against the setting of this name, if that has a limit.
+    pub fn count(
+        &self,
+        agent: &AgentId,
+        setting: &'static str,
+        limit: Option<PerMinute>,
+    ) -> Result<(), Error> {
+        let Some(limit) = limit else { return Ok(()) };
+        let too_fast = |wait: Duration| Error::TooFast { setting, wait_seconds: wait.as_secs() + 1 };
+        self.admit(agent, limit.get() as usize, Instant::now()).map_err(too_fast)
+    }
+
+    /// Counts one, or says how long it has to wait.
+    fn admit(&self, agent: &AgentId, per_minute: usize, now: Instant) -> Result<(), Duration> {
         let mut agents = self.0.lock();
         let times = agents.entry(agent.clone()).or_default();
         times.drain(..times.partition_point(|time| *time + WINDOW <= now));

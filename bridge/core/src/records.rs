@@ -80,6 +80,9 @@ impl Records {
             sandbox,
             created_at,
             settings: self.defaults.settings.with(&overrides),
-            overrides, secrets, remembered })
+            overrides,
+            secrets,
+            remembered,
+        })
     }
 }

@@ -90,7 +90,11 @@ settings! {
     /// Tokens of all kinds in a day, in UTC, on any key.
     daily_tokens: Option<u64> = None,
     /// Messages in any 60 seconds.
-    messages_per_minute: Option<Within<1, 100_000>> = None,
+    messages_per_minute: Option<PerMinute> = None,
+    /// Direct calls in any 60 seconds.
+    calls_per_minute: Option<PerMinute> = None,
+    /// Turns that run at once, over all its conversations. Others stay queued.
+    parallel_turns: Within<1, 1_000> = Within(16),
     /// Use only provider keys among the agent's own secrets, never the operator's.
     own_key_only: bool = false,
     /// Refuse its messages, calls, keys and links, and keep its sandbox stopped.
@@ -98,6 +102,8 @@ settings! {
     /// A Docker image for the sandbox, instead of Gangway's own. A change applies at the next reset.
     image: Option<ImageName> = None,
 }
+
+pub type PerMinute = Within<1, 100_000>;
 
 /// Why a setting cannot have the value given.
 #[derive(Debug, thiserror::Error)]

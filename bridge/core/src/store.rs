@@ -74,7 +74,10 @@ pub trait Store: Accounts + Send + Sync {
     async fn turn_order(&self, id: &TurnId) -> Result<Option<TurnOrder>>;
 
     /// Of one agent, or of all.
-    async fn conversations_with_unfinished_turns(&self, agent: Option<&AgentId>) -> Result<Vec<ConversationKey>>;
+    async fn conversations_with_unfinished_turns(
+        &self,
+        agent: Option<&AgentId>,
+    ) -> Result<Vec<ConversationKey>>;
 
     async fn pending(&self, id: &PendingId) -> Result<Option<PendingRecord>>;
 
@@ -85,7 +88,12 @@ pub trait Store: Accounts + Send + Sync {
     async fn overdue_pending(&self, now: Timestamp) -> Result<Vec<PendingRecord>>;
 
     /// What a direct request with this fingerprint opened, unless that is spent or past its time.
-    async fn pending_for_request(&self, agent: &AgentId, fingerprint: &str, now: Timestamp) -> Result<Option<PendingRecord>>;
+    async fn pending_for_request(
+        &self,
+        agent: &AgentId,
+        fingerprint: &str,
+        now: Timestamp,
+    ) -> Result<Option<PendingRecord>>;
 
     /// The calls outside any turn that were sent, and have no result.
     async fn unfinished_direct_calls(&self) -> Result<Vec<CallRecord>>;

@@ -27,12 +27,14 @@ impl Mailbox for SqlStore {
                    SELECT CASE WHEN MAX(serial) >= $1 THEN MAX(serial) + 1 ELSE $1 END, $2, $3, $4, $5 FROM chat_inbox \
                    WHERE TRUE ON CONFLICT (id) DO NOTHING";
         let Incoming { id, bot, counts_for, body } = incoming;
-        let insert = query(sql).bind(serial_at(now())).bind(id).bind(bot).bind(counts_for.as_deref()).bind(body);
+        let insert =
+            query(sql).bind(serial_at(now())).bind(id).bind(bot).bind(counts_for.as_deref()).bind(body);
         Ok(self.write([insert]).await? > 0)
     }
 
     async fn count_incoming(&self, bot: &str, person: &str, since: Timestamp) -> Result<u64> {
-        let sql = "SELECT COUNT(*) AS count FROM chat_inbox WHERE bot = $1 AND counts_for = $2 AND serial > $3";
+        let sql =
+            "SELECT COUNT(*) AS count FROM chat_inbox WHERE bot = $1 AND counts_for = $2 AND serial > $3";
         let count = query(sql).bind(bot).bind(person).bind(serial_at(since));
         Ok(self.one(count, |row| rows::count(row, "count")).await?.unwrap_or(0))
     }
@@ -43,7 +45,9 @@ impl Mailbox for SqlStore {
     }
 
     async fn set_incoming(&self, id: &str, body: Option<&str>) -> Result<()> {
-        self.write([query("UPDATE chat_inbox SET body = $2 WHERE id = $1").bind(id).bind(body)]).await.map(drop)
+        self.write([query("UPDATE chat_inbox SET body = $2 WHERE id = $1").bind(id).bind(body)])
+            .await
+            .map(drop)
     }
 
     async fn put_outgoing(&self, bot: &str, incoming: &str, chat: &str, drafts: &[Draft]) -> Result<()> {
@@ -84,13 +88,18 @@ impl Mailbox for SqlStore {
 
     async fn set_delivery(&self, id: &str, delivery: Delivery) -> Result<()> {
         let give_up = |state: &str, reason: String| {
-            query("UPDATE chat_outbox SET state = $2, reason = $3, body = NULL WHERE id = $1").bind(id).bind(state).bind(reason)
+            query("UPDATE chat_outbox SET state = $2, reason = $3, body = NULL WHERE id = $1")
+                .bind(id)
+                .bind(state)
+                .bind(reason)
         };
         let update = match delivery {
             Delivery::Queued => query("UPDATE chat_outbox SET attempted_at = NULL WHERE id = $1").bind(id),
-            Delivery::Sending => query("UPDATE chat_outbox SET attempted_at = COALESCE(attempted_at, $2) WHERE id = $1")
-                .bind(id)
-                .bind(now().as_millisecond()),
+            Delivery::Sending => {
+                query("UPDATE chat_outbox SET attempted_at = COALESCE(attempted_at, $2) WHERE id = $1")
+                    .bind(id)
+                    .bind(now().as_millisecond())
+            }
             // It stays due if it was revised meanwhile.
             Delivery::Sent { message, revision } => query(
                 "UPDATE chat_outbox SET message = $2, attempted_at = NULL, \
@@ -107,9 +116,11 @@ impl Mailbox for SqlStore {
     }
 
     async fn undelivered(&self, bot: &str) -> Result<Vec<Undelivered>> {
-        let sql = "SELECT * FROM chat_outbox WHERE bot = $1 AND reason IS NOT NULL ORDER BY serial DESC LIMIT 50";
+        let sql =
+            "SELECT * FROM chat_outbox WHERE bot = $1 AND reason IS NOT NULL ORDER BY serial DESC LIMIT 50";
         self.all(query(sql).bind(bot), |row| {
-            let (chat, outcome, reason) = (row.try_get("chat")?, row.try_get("state")?, row.try_get("reason")?);
+            let (chat, outcome, reason) =
+                (row.try_get("chat")?, row.try_get("state")?, row.try_get("reason")?);
             Ok(Undelivered { at: rows::time(row, "revised_at")?, chat, outcome, reason })
         })
         .await
@@ -133,7 +144,11 @@ impl Mailbox for SqlStore {
     async fn heard(&self, bot: &str, place: &str, after: Serial) -> Result<Vec<(Serial, Heard)>> {
         let sql = "SELECT * FROM chat_heard WHERE bot = $1 AND place = $2 AND serial > $3 ORDER BY serial";
         self.all(query(sql).bind(bot).bind(place).bind(after.cast_signed()), |row| {
-            let heard = Heard { id: row.try_get("id")?, known_to: rows::id(row, "known_to")?, line: row.try_get("line")? };
+            let heard = Heard {
+                id: row.try_get("id")?,
+                known_to: rows::id(row, "known_to")?,
+                line: row.try_get("line")?,
+            };
             Ok((rows::count(row, "serial")?, heard))
         })
         .await

@@ -150,7 +150,8 @@ impl Store for SqlStore {
     async fn turn_of_message(&self, id: &TurnId) -> Result<Option<(TurnId, Seq)>> {
         let sql = "SELECT id AS turn, seq FROM turns WHERE id = $1 \
                    UNION ALL SELECT turn, message_seq FROM pending WHERE message = $1";
-        self.one(query(sql).bind(id.as_str()), |row| Ok((rows::id(row, "turn")?, rows::count(row, "seq")?))).await
+        self.one(query(sql).bind(id.as_str()), |row| Ok((rows::id(row, "turn")?, rows::count(row, "seq")?)))
+            .await
     }
 
     async fn unfinished_turns(&self, key: &ConversationKey) -> Result<Vec<Turn>> {
@@ -163,10 +164,15 @@ impl Store for SqlStore {
         self.one(order.bind(id.as_str()), rows::turn_order).await
     }
 
-    async fn conversations_with_unfinished_turns(&self, agent: Option<&AgentId>) -> Result<Vec<ConversationKey>> {
+    async fn conversations_with_unfinished_turns(
+        &self,
+        agent: Option<&AgentId>,
+    ) -> Result<Vec<ConversationKey>> {
         let conversations = match agent {
-            Some(agent) => query("SELECT DISTINCT agent, conversation FROM turns WHERE agent = $1 AND input IS NOT NULL")
-                .bind(agent.as_str()),
+            Some(agent) => {
+                query("SELECT DISTINCT agent, conversation FROM turns WHERE agent = $1 AND input IS NOT NULL")
+                    .bind(agent.as_str())
+            }
             None => query("SELECT DISTINCT agent, conversation FROM turns WHERE input IS NOT NULL"),
         };
         self.all(conversations, rows::conversation_key).await
@@ -177,10 +183,12 @@ impl Store for SqlStore {
     }
 
     async fn open_pending(&self, agent: &AgentId, page: &Page<PendingId>) -> Result<Vec<PendingRecord>> {
-        let open = query("SELECT * FROM pending WHERE agent = $1 AND id > $2 AND closing IS NULL ORDER BY id LIMIT $3")
-            .bind(agent.as_str())
-            .bind(page.after.as_ref().map_or("", PendingId::as_str))
-            .bind(i64::from(page.limit));
+        let open = query(
+            "SELECT * FROM pending WHERE agent = $1 AND id > $2 AND closing IS NULL ORDER BY id LIMIT $3",
+        )
+        .bind(agent.as_str())
+        .bind(page.after.as_ref().map_or("", PendingId::as_str))
+        .bind(i64::from(page.limit));
         self.all(open, rows::pending).await
     }
 
@@ -189,11 +197,17 @@ impl Store for SqlStore {
         self.all(query(sql).bind(now.as_millisecond()), rows::pending).await
     }
 
-    async fn pending_for_request(&self, agent: &AgentId, fingerprint: &str, now: Timestamp) -> Result<Option<PendingRecord>> {
+    async fn pending_for_request(
+        &self,
+        agent: &AgentId,
+        fingerprint: &str,
+        now: Timestamp,
+    ) -> Result<Option<PendingRecord>> {
         // An answered one comes first, in case two equal requests came at once and each opened its own.
         let sql = "SELECT * FROM pending WHERE agent = $1 AND fingerprint = $2 AND expires_at > $3 \
                    ORDER BY closing IS NULL, id LIMIT 1";
-        self.one(query(sql).bind(agent.as_str()).bind(fingerprint).bind(now.as_millisecond()), rows::pending).await
+        self.one(query(sql).bind(agent.as_str()).bind(fingerprint).bind(now.as_millisecond()), rows::pending)
+            .await
     }
 
     async fn unfinished_direct_calls(&self) -> Result<Vec<CallRecord>> {

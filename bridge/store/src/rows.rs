@@ -26,7 +26,7 @@ pub fn agent(row: &AnyRow) -> Result<AgentRecord> {
         secrets: row.try_get("secrets")?,
         created_at: time(row, "created_at")?,
         overrides: json(row, "overrides")?,
-remembered: json::<Option<_>>(row, "remembered")?.unwrap_or_default(),
+        remembered: json::<Option<_>>(row, "remembered")?.unwrap_or_default(),
     })
 }
 
@@ -37,7 +37,7 @@ pub fn conversation(row: &AnyRow) -> Result<Conversation> {
         updated_at: time(row, "updated_at")?,
         last_seq: count(row, "last_seq")?,
         working_directory: row.try_get("working_directory")?,
-auto_approve: count(row, "auto_approve")? > 0,
+        auto_approve: count(row, "auto_approve")? > 0,
     })
 }
 
@@ -109,8 +109,7 @@ pub fn ledger_entry(row: &AnyRow) -> Result<LedgerEntry> {
 }
 
 pub fn key(row: &AnyRow) -> Result<Key> {
-    let expires_at =
-        optional_time(row, "expires_at")?;
+    let expires_at = optional_time(row, "expires_at")?;
     Ok(Key { id: id(row, "id")?, created_at: time(row, "created_at")?, expires_at })
 }
 

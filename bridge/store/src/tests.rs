@@ -31,7 +31,7 @@ fn agent() -> AgentRecord {
         instance,
         sandbox: None,
         secrets: None,
-remembered: Vec::new(),
+        remembered: Vec::new(),
         created_at,
         overrides: Default::default(),
     }
@@ -100,7 +100,7 @@ async fn an_agent_is_added_once_and_deleted_with_all_that_it_owns() {
 
     store.delete_agent(&key().agent).await.unwrap();
     assert_eq!(store.events(&key(), &EVERYTHING).await.unwrap(), []);
-    assert_eq!(store.conversations_with_unfinished_turns().await.unwrap(), []);
+    assert_eq!(store.conversations_with_unfinished_turns(None).await.unwrap(), []);
     assert!(matches!(store.commit(notice("late", Vec::new())).await, Err(StoreError::Gone)));
 }
 

@@ -7,12 +7,11 @@ pub fn effect(script: &str) -> Option<&'static str> {
 
 /// What one command does.
 pub fn effect_of_line(command: &str) -> Option<&'static str> {
-        let is_lead_in = |word: &&str| {
-            matches!(*word, "sudo" | "xargs" | "then" | "else" | "do" | "{") || word.contains('=')
-        };
-        let words: Vec<_> = command.split_whitespace().skip_while(is_lead_in).collect();
-        let (program, arguments) = words.split_first()?;
-        effect_of_command(program.rsplit('/').next()?, arguments)
+    let is_lead_in =
+        |word: &&str| matches!(*word, "sudo" | "xargs" | "then" | "else" | "do" | "{") || word.contains('=');
+    let words: Vec<_> = command.split_whitespace().skip_while(is_lead_in).collect();
+    let (program, arguments) = words.split_first()?;
+    effect_of_command(program.rsplit('/').next()?, arguments)
 }
 
 fn effect_of_command(program: &str, arguments: &[&str]) -> Option<&'static str> {

@@ -170,7 +170,8 @@ impl Reader {
                 self.start_block();
                 self.document.end_lines(1);
                 let info = if let CodeBlockKind::Fenced(info) = &kind { &**info } else { "" };
-                let language = info.chars().take_while(|next| next.is_ascii_alphanumeric() || "+#-".contains(*next));
+                let language =
+                    info.chars().take_while(|next| next.is_ascii_alphanumeric() || "+#-".contains(*next));
                 return Some(Style::Block { language: language.take(MAX_LANGUAGE_BYTES).collect() });
             }
             Tag::BlockQuote(_) => self.quotes += 1,
@@ -181,8 +182,14 @@ impl Reader {
             Tag::Item => {
                 self.document.end_lines(1);
                 let indent = "    ".repeat(self.lists.len().saturating_sub(1).min(MAX_INDENT));
-                let number = self.lists.last_mut().and_then(Option::as_mut).map(|next| std::mem::replace(next, *next + 1));
-                self.write(&number.map_or_else(|| format!("{indent}• "), |number| format!("{indent}{number}. ")));
+                let number = self
+                    .lists
+                    .last_mut()
+                    .and_then(Option::as_mut)
+                    .map(|next| std::mem::replace(next, *next + 1));
+                self.write(
+                    &number.map_or_else(|| format!("{indent}• "), |number| format!("{indent}{number}. ")),
+                );
                 self.is_at_bullet = true;
             }
             Tag::Table(_) => {
@@ -190,7 +197,9 @@ impl Reader {
                 self.table = Some(Vec::new());
             }
             Tag::TableHead | Tag::TableRow => self.table.iter_mut().for_each(|rows| rows.push(Vec::new())),
-            Tag::TableCell => self.table.iter_mut().flat_map(|rows| rows.last_mut()).for_each(|row| row.push(String::new())),
+            Tag::TableCell => {
+                self.table.iter_mut().flat_map(|rows| rows.last_mut()).for_each(|row| row.push(String::new()))
+            }
             Tag::Emphasis => return Some(Style::Italic),
             Tag::Strong => return Some(Style::Bold),
             Tag::Strikethrough => return Some(Style::Strike),
@@ -222,7 +231,9 @@ impl Reader {
                 self.document = std::mem::take(&mut self.document).block("", &table);
             }
             TagEnd::Link | TagEnd::Image => {
-                if let Some(url) = self.unlinked.pop().flatten().filter(|url| !self.document.text.ends_with(url)) {
+                if let Some(url) =
+                    self.unlinked.pop().flatten().filter(|url| !self.document.text.ends_with(url))
+                {
                     self.write(&format!(" ({url})"));
                 }
             }
@@ -231,7 +242,9 @@ impl Reader {
     }
 
     fn push(&mut self, style: Option<Style>) {
-        let is_new = |style: &Style| !self.styles.iter().any(|open| std::mem::discriminant(open) == std::mem::discriminant(style));
+        let is_new = |style: &Style| {
+            !self.styles.iter().any(|open| std::mem::discriminant(open) == std::mem::discriminant(style))
+        };
         let style = style.filter(|style| self.table.is_none() && is_new(style));
         let Document { text, spans } = &mut self.document;
         self.open.push(style.is_some().then_some(spans.len()));
@@ -240,7 +253,9 @@ impl Reader {
     }
 
     fn pop(&mut self) {
-        if let Some((range, _)) = self.open.pop().flatten().and_then(|index| self.document.spans.get_mut(index)) {
+        if let Some((range, _)) =
+            self.open.pop().flatten().and_then(|index| self.document.spans.get_mut(index))
+        {
             range.end = self.document.text.len();
             self.styles.pop();
         }
@@ -263,14 +278,18 @@ impl Reader {
 fn linkable(url: &str) -> Option<String> {
     let is_web = url.starts_with("https://") || url.starts_with("http://");
     let encode = |byte: u8| match byte {
-        b'"' | b'\'' | b'`' | b'<' | b'>' | b'(' | b')' | b'[' | b']' | b'|' | b'\\' | ..=b' ' | 0x7f.. => format!("%{byte:02X}"),
+        b'"' | b'\'' | b'`' | b'<' | b'>' | b'(' | b')' | b'[' | b']' | b'|' | b'\\' | ..=b' ' | 0x7f.. => {
+            format!("%{byte:02X}")
+        }
         _ => char::from(byte).to_string(),
     };
     Some(url.bytes().map(encode).collect::<String>()).filter(|url| is_web && url.len() <= MAX_URL_BYTES)
 }
 
 fn lay_out(rows: &[Vec<String>]) -> String {
-    let width = |column| rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.chars().count()).max();
+    let width = |column| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.chars().count()).max()
+    };
     let widths: Vec<_> = (0..).map_while(width).map(|width| width.min(MAX_COLUMN_WIDTH)).collect();
     let line = |row: &Vec<String>| {
         let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")).collect();

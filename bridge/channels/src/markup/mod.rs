@@ -42,7 +42,9 @@ pub enum Style {
     /// Within a line.
     Code,
     /// Whole lines of code. The language may be empty, and has only letters, digits and `+#-`.
-    Block { language: String },
+    Block {
+        language: String,
+    },
     /// Whole lines.
     Quote,
     /// To an `http` or `https` URL, in which spaces, quotes, brackets, parentheses and `|` are percent-encoded.

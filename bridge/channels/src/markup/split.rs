@@ -34,7 +34,8 @@ impl Document {
 
     fn end_of_part(&self, start: usize, dialect: &dyn Dialect) -> usize {
         let fits = |end: &usize| {
-            let Text { markup, plain } = self.render(start..start + self.slice(start..*end).trim_end().len(), dialect);
+            let Text { markup, plain } =
+                self.render(start..start + self.slice(start..*end).trim_end().len(), dialect);
             dialect.fits(&markup) && dialect.fits(&plain)
         };
         let window = text::head(self.slice(start..self.text.len()), MAX_PART_BYTES);
@@ -46,7 +47,10 @@ impl Document {
         let (ends, longest) = (&ends[..fitting], ends[fitting - 1]);
 
         let block = self.spans.iter().find(|(span, style)| {
-            matches!(style, Style::Block { .. }) && span.start > start && span.start < longest && longest < span.end
+            matches!(style, Style::Block { .. })
+                && span.start > start
+                && span.start < longest
+                && longest < span.end
         });
         let fits_alone = |span: &&Range<usize>| {
             span.len() <= MAX_PART_BYTES && dialect.fits(&self.render((*span).clone(), dialect).markup)
@@ -56,7 +60,8 @@ impl Document {
         let late = || ends[fitting / 2..].iter().rev().copied();
         let after = |mark: &str| late().find(|end| self.slice(start..*end).ends_with(mark));
         let between_symbols = late().find(|end| {
-            !self.slice(start..*end).ends_with('\u{200d}') && !self.slice(*end..self.text.len()).starts_with(is_joined)
+            !self.slice(start..*end).ends_with('\u{200d}')
+                && !self.slice(*end..self.text.len()).starts_with(is_joined)
         });
         let choices = [before_block, after("\n\n"), after("\n"), after(" "), between_symbols];
         choices.into_iter().flatten().chain(ends.iter().rev().copied()).find(fits).unwrap_or(longest)

@@ -26,7 +26,11 @@ impl Dialect for Brackets {
 }
 
 fn markup(markdown: &str, max_bytes: usize) -> Vec<String> {
-    Document::from_markdown(markdown).messages(&Brackets(max_bytes)).into_iter().map(|text| text.markup).collect()
+    Document::from_markdown(markdown)
+        .messages(&Brackets(max_bytes))
+        .into_iter()
+        .map(|text| text.markup)
+        .collect()
 }
 
 #[test]
@@ -38,7 +42,10 @@ fn markdown_becomes_what_a_chat_can_show() {
         ("> a\n> b\n\n```rust ignore\n  x\n```", "«Quote:a\nb»\n\n«block rust:  x»"),
         ("1. run\n   ```\n   ls\n   ```\n2. done", "1. run\n«block :ls»\n2. done"),
         ("|a|b|\n|-|-|\n|**long**|c|", "«block :a     b\n----  -\nlong  c»"),
-        ("[a](<https://a.test/x y>) ![](https://a.test/i)", "«https://a.test/x%20y:a» «https://a.test/i:https://a.test/i»"),
+        (
+            "[a](<https://a.test/x y>) ![](https://a.test/i)",
+            "«https://a.test/x%20y:a» «https://a.test/i:https://a.test/i»",
+        ),
         ("[Ann](tg://user?id=1)", "Ann (tg://user?id=1)"),
     ] {
         assert_eq!(markup(markdown, 1_000), [expected]);
@@ -58,11 +65,34 @@ fn a_cut_keeps_a_block_whole_or_else_reopens_it() {
 
 fn markdown() -> impl Strategy<Value = String> {
     const PIECES: [&str; 24] = [
-        "word ", "語", "🙂", "\n", "\n\n", "**", "*", "_", "~~", "`", "\n```\n", "\n````py\n", "```", "\n> ", "\n- ", "\n# ",
-        "[a](https://a.test/?b&c)", "<b>", "&", "@everyone", "<!channel>", "\n|a|b|\n|-|-|\n", "    ", "\\",
+        "word ",
+        "語",
+        "🙂",
+        "\n",
+        "\n\n",
+        "**",
+        "*",
+        "_",
+        "~~",
+        "`",
+        "\n```\n",
+        "\n````py\n",
+        "```",
+        "\n> ",
+        "\n- ",
+        "\n# ",
+        "[a](https://a.test/?b&c)",
+        "<b>",
+        "&",
+        "@everyone",
+        "<!channel>",
+        "\n|a|b|\n|-|-|\n",
+        "    ",
+        "\\",
     ];
     let run = (prop::sample::select(&PIECES[..]), prop_oneof![8 => Just(1), 1 => 1..900_usize]);
-    prop::collection::vec(run, 0..40).prop_map(|runs| runs.into_iter().map(|(piece, times)| piece.repeat(times)).collect())
+    prop::collection::vec(run, 0..40)
+        .prop_map(|runs| runs.into_iter().map(|(piece, times)| piece.repeat(times)).collect())
 }
 
 proptest! {

@@ -20,9 +20,15 @@ pub enum Hold {
 impl Dispatch<'_> {
     /// Settles a call that must not run, and says what one that may not run yet waits for.
     pub async fn gate(&self, ready: &mut Ready) -> Result<Option<Hold>, StoreError> {
-        let (Ok(checked), Stage::New | Stage::Allowed) = (&ready.checked, &ready.stage) else { return Ok(None) };
+        let (Ok(checked), Stage::New | Stage::Allowed) = (&ready.checked, &ready.stage) else {
+            return Ok(None);
+        };
         if self.cancel.is_cancelled() {
             ready.stage = Stage::Settled(self.cancelled(&ready.call).into());
+            return Ok(None);
+        }
+        if let Err(switched_off) = self.bridge.tools.find(&ready.call.tool, &self.agent.settings) {
+            ready.stage = Stage::Settled(ToolResult::error(switched_off).into());
             return Ok(None);
         }
         match (self.judge(&ready.call.tool, checked.risk, checked).await?, &checked.work) {
@@ -38,7 +44,11 @@ impl Dispatch<'_> {
     }
 
     /// What to put to the person.
-    pub async fn describe(&self, Ready { call, checked, .. }: &Ready, hold: Hold) -> Result<Pending, StoreError> {
+    pub async fn describe(
+        &self,
+        Ready { call, checked, .. }: &Ready,
+        hold: Hold,
+    ) -> Result<Pending, StoreError> {
         let checked = checked.as_ref().map_err(|_| StoreError::Gone)?;
         Ok(match hold {
             Hold::Question(question) => Pending::question(self.agent, &call.tool, question),

@@ -3,6 +3,8 @@
 mod gate;
 mod record;
 
+use std::collections::VecDeque;
+
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use gangway_protocol::frames::{self, CallContext, Finished, Intent, Output, OutputStream};
 use gangway_protocol::id::BootId;
@@ -38,7 +40,8 @@ const MAX_PATH_BYTES: usize = 4_096;
 const CUT_OFF: &str = "Not run: your reply reached the output token limit before its calls were complete. \
     Send less at a time, for example by writing a large file in parts with `append`.";
 
-const NOW_HELD: &str = "Not run: after the calls before it, this one needs approval. Send it again by itself.";
+const NOW_HELD: &str =
+    "Not run: after the calls before it, this one needs approval. Send it again by itself.";
 
 /// A call that has no result yet.
 pub struct OpenCall {
@@ -68,6 +71,9 @@ pub struct Ready {
     /// Or else why it cannot run.
     pub checked: Result<Checked, String>,
 }
+
+/// A call that waits for a person.
+pub type Held = (Ready, Hold);
 
 pub struct Answered {
     pub call: Call,
@@ -121,47 +127,57 @@ impl<'a> Dispatch<'a> {
     }
 
     pub fn prepare(&self, calls: Vec<OpenCall>) -> Vec<Ready> {
-        calls.into_iter().map(|open| Ready { checked: self.check(&open), call: open.call, stage: open.stage }).collect()
+        calls
+            .into_iter()
+            .map(|open| Ready { checked: self.check(&open), call: open.call, stage: open.stage })
+            .collect()
     }
 
     /// Gives each call one stored result, up to one that must wait for a person. Neighbours that may run in parallel
-    /// do; all others keep their order. Each is authorized only when its time comes, in the folder that it then has.
-    pub async fn run(&self, calls: Vec<Ready>) -> Result<(Vec<Answered>, Option<(Ready, Hold)>), StoreError> {
-        let (mut answered, mut held) = (Vec::new(), None);
-        let mut calls = calls.into_iter().peekable();
-        while held.is_none() && let Some(may_share) = calls.peek().map(Ready::is_parallel) {
-            if !answered.is_empty() {
-                self.stop_if_suspended().await?;
+    /// do; all others keep their order. Each is authorized only when its time comes, by the settings of that moment.
+    pub async fn run(&self, calls: Vec<Ready>) -> Result<(Vec<Answered>, Option<Held>), StoreError> {
+        let mut calls = VecDeque::from(calls);
+        let (mut answered, mut held) = self.run_group(&mut calls).await?;
+        while held.is_none() && !calls.is_empty() {
+            let record = self.bridge.store.agent(&self.agent.id).await?;
+            let record =
+                record.filter(|record| record.instance == self.agent.instance).ok_or(StoreError::Gone)?;
+            let agent = &self.bridge.records.agent_from(record)?;
+            // Calls that name no conversation are not among those that a suspension cancels by itself.
+            if agent.settings.suspended && self.feed.is_none() {
+                self.cancel.cancel();
             }
-            let mut group = Vec::new();
-            while let Some(mut next) = calls.next_if(|next| group.is_empty() || (may_share && next.is_parallel())) {
-                match self.gate(&mut next).await? {
-                    // A direct call cannot wait. Its request was let through, but an earlier call changed the folder.
-                    Some(_) if self.turn.is_none() => next.stage = Stage::Settled(ToolResult::error(NOW_HELD).into()),
-                    Some(hold) => {
-                        held = Some((next, hold));
-                        break;
-                    }
-                    None => {}
-                }
-                group.push(self.answer(next).boxed());
-            }
-            answered.extend(
-                futures::stream::iter(group).buffered(MAX_PARALLEL_CALLS).try_collect::<Vec<_>>().await?,
-            );
+            let more;
+            (more, held) =
+                Dispatch { agent, redactor: agent.secrets.redactor(), ..*self }.run_group(&mut calls).await?;
+            answered.extend(more);
         }
         Ok((answered, held))
     }
 
-    /// Calls that name no conversation are not among those that a suspension cancels.
-    async fn stop_if_suspended(&self) -> Result<(), StoreError> {
-        if self.feed.is_none() {
-            let record = self.bridge.store.agent(&self.agent.id).await?.ok_or(StoreError::Gone)?;
-            if self.bridge.records.agent_from(record)?.settings.suspended {
-                self.cancel.cancel();
+    async fn run_group(
+        &self,
+        calls: &mut VecDeque<Ready>,
+    ) -> Result<(Vec<Answered>, Option<Held>), StoreError> {
+        let may_share = calls.front().is_some_and(Ready::is_parallel);
+        let (mut group, mut held) = (Vec::new(), None);
+        while let Some(mut next) =
+            calls.pop_front_if(|next| group.is_empty() || (may_share && next.is_parallel()))
+        {
+            match self.gate(&mut next).await? {
+                // A direct call cannot wait. Its request was let through, but the folder or the rules have changed.
+                Some(_) if self.turn.is_none() => {
+                    next.stage = Stage::Settled(ToolResult::error(NOW_HELD).into())
+                }
+                Some(hold) => {
+                    held = Some((next, hold));
+                    break;
+                }
+                None => {}
             }
+            group.push(self.answer(next).boxed());
         }
-        Ok(())
+        Ok((futures::stream::iter(group).buffered(MAX_PARALLEL_CALLS).try_collect().await?, held))
     }
 
     /// Parses a call, or says why it cannot run.
@@ -271,7 +287,12 @@ impl<'a> Dispatch<'a> {
         }
     }
 
-    async fn request(&self, id: CallId, tool: &str, checked: Option<Checked>) -> Result<frames::Call, StoreError> {
+    async fn request(
+        &self,
+        id: CallId,
+        tool: &str,
+        checked: Option<Checked>,
+    ) -> Result<frames::Call, StoreError> {
         let conversation = self.conversation().await?;
         let (intent, arguments, deadline, notes) = match checked {
             Some(checked) => (Intent::Run, checked.arguments, checked.deadline, checked.notes),
@@ -291,7 +312,12 @@ impl<'a> Dispatch<'a> {
     }
 
     /// Records a call that is not sent, together with its result and the event that it caused.
-    async fn conclude(&self, call: &Call, result: ToolResult, caused: Option<EventKind>) -> Result<Answered, StoreError> {
+    async fn conclude(
+        &self,
+        call: &Call,
+        result: ToolResult,
+        caused: Option<EventKind>,
+    ) -> Result<Answered, StoreError> {
         let (started, changes) = self.started(call, None);
         let entries = [started].into_iter().chain(caused.map(|kind| self.entry(kind))).collect();
         self.finish(call, result, entries, changes, None).await
@@ -319,4 +345,3 @@ impl Live {
         shown.filter(|text| !text.is_empty())
     }
 }
-

@@ -78,7 +78,9 @@ impl Dispatch<'_> {
             _ => {
                 let committed = match self.commit(entries, changes).await {
                     // The conversation was deleted while the call ran, but the audit log outlasts it.
-                    Err(StoreError::Gone) if self.turn.is_none() => self.commit_outside_log(vec![finish]).await,
+                    Err(StoreError::Gone) if self.turn.is_none() => {
+                        self.commit_outside_log(vec![finish]).await
+                    }
                     committed => committed,
                 };
                 match (committed, stored) {
@@ -100,7 +102,7 @@ impl Dispatch<'_> {
             .find(|tool| tool.name == call.tool)
             .map_or("unknown", |tool| tool.name);
         metrics::counter!("gangway_calls_total", "tool" => tool, "is_error" => if result.is_error { "true" } else { "false" }).increment(1);
-Ok(Answered { call: call.clone(), result, sent })
+        Ok(Answered { call: call.clone(), result, sent })
     }
 
     pub(super) fn entry(&self, kind: EventKind) -> Entry {
@@ -139,8 +141,9 @@ Ok(Answered { call: call.clone(), result, sent })
 fn sent_file(call: &Call, result: &ToolResult) -> Option<SentFile> {
     let details = (call.tool == SendFile::NAME && !result.is_error).then(|| result.details.clone())?;
     let file: SentFile = serde_json::from_value(details.into()).ok()?;
-    let texts = [&file.name, &file.path].into_iter().chain(&file.caption);
-    texts.into_iter().all(|text| text.len() <= MAX_PATH_BYTES).then_some(file)
+    let fits =
+        [&file.name, &file.path].into_iter().chain(&file.caption).all(|text| text.len() <= MAX_PATH_BYTES);
+    fits.then_some(file)
 }
 
 fn recorded_name(call: &Call) -> String {

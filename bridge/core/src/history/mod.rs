@@ -97,8 +97,12 @@ impl History {
             (EventKind::TurnStarted { model, .. }, Some(Memo::Opening { message, prompt })) => {
                 self.open_turn(model, prompt, message);
             }
-            (EventKind::CallStarted { call, .. }, Some(Memo::SentTo(boot))) => self.set_stage(&call, Stage::SentTo(boot)),
-            (EventKind::PendingClosed(closing), Some(Memo::Interjection(message))) => self.settle(&closing, Some(message)),
+            (EventKind::CallStarted { call, .. }, Some(Memo::SentTo(boot))) => {
+                self.set_stage(&call, Stage::SentTo(boot))
+            }
+            (EventKind::PendingClosed(closing), Some(Memo::Interjection(message))) => {
+                self.settle(&closing, Some(message))
+            }
             (EventKind::PendingClosed(closing), _) => self.settle(&closing, None),
             (EventKind::FileSent(file), _) => self.turn.files.push(file),
             (EventKind::CallFinished { call, result, .. }, _) => self.answer(&call, result),
@@ -194,7 +198,9 @@ impl History {
         if message.is_some() && closing.outcome == Outcome::Denied {
             // The rest of the round was planned before the user spoke.
             for slot in self.round.iter_mut().filter(|slot| matches!(slot.stage, Stage::New)) {
-                slot.stage = Stage::Settled(ToolResult::error("Not run: the user stepped in at an earlier call.").into());
+                slot.stage = Stage::Settled(
+                    ToolResult::error("Not run: the user stepped in at an earlier call.").into(),
+                );
             }
         }
         if let Some(call) = &closing.call {

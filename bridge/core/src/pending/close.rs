@@ -58,7 +58,9 @@ impl Closure {
         let Self { record: PendingRecord { agent, turn, pending, .. }, closing, message, mut changes } = self;
         let entry = |kind, memo| Entry { turn: turn.clone(), kind, memo };
         let (id, said, memo) = match message {
-            Some((id, event, message)) => (Some(id), Some(entry(event, None)), Some(Memo::Interjection(message))),
+            Some((id, event, message)) => {
+                (Some(id), Some(entry(event, None)), Some(Memo::Interjection(message)))
+            }
             None => (None, None, None),
         };
         changes.push(Change::ClosePending { closing: closing.clone(), message: id });
@@ -71,7 +73,13 @@ impl Closure {
 }
 
 impl Bridge {
-    pub async fn answer(&self, agent: &AgentId, id: &PendingId, answer: Answer, by: Answerer) -> Result<Closing, Error> {
+    pub async fn answer(
+        &self,
+        agent: &AgentId,
+        id: &PendingId,
+        answer: Answer,
+        by: Answerer,
+    ) -> Result<Closing, Error> {
         let (agent, id) = (agent.clone(), id.clone());
         self.outlive_caller(|bridge| async move {
             let _one_change_of_rules_at_a_time = bridge.configuring.lock().await;
@@ -92,7 +100,9 @@ impl Bridge {
                     closure.closing.outcome = if is_allowed { Outcome::Allowed } else { Outcome::Denied };
                     closure.closing.decision = Some(decision);
                 }
-                (Request::Question(_), Answer::Text(text)) if (1..=MAX_ANSWER_BYTES).contains(&text.trim().len()) => {
+                (Request::Question(_), Answer::Text(text))
+                    if (1..=MAX_ANSWER_BYTES).contains(&text.trim().len()) =>
+                {
                     closure.closing.answer = Some(agent.secrets.redactor().text(text));
                 }
                 (Request::Question(_), _) => {
@@ -119,7 +129,8 @@ impl Bridge {
             let mut work = feed.work.lock().await;
             let was_on = bridge.store.conversation(&feed.key).await?.is_some_and(|known| known.auto_approve);
             let text = if is_on { "Auto-approve is on." } else { "Auto-approve is off." };
-            let notice = (is_on != was_on).then(|| Entry { turn: None, kind: EventKind::notice(text), memo: None });
+            let notice =
+                (is_on != was_on).then(|| Entry { turn: None, kind: EventKind::notice(text), memo: None });
             let changes = vec![Change::OpenConversation, Change::SetAutoApprove(is_on)];
             feed.commit(&*bridge.store, notice.into_iter().collect(), changes).await?;
             let first = bridge.store.unfinished_turns(&feed.key).await?.into_iter().next();
@@ -159,7 +170,9 @@ impl Bridge {
         closure: Closure,
     ) -> Result<(Seq, Option<Turn>), StoreError> {
         let waiting = match &closure.record.turn {
-            Some(id) => self.store.turn(&feed.key, id).await?.filter(|turn| turn.status == TurnStatus::Waiting),
+            Some(id) => {
+                self.store.turn(&feed.key, id).await?.filter(|turn| turn.status == TurnStatus::Waiting)
+            }
             None => None,
         };
         let resumed = waiting.map(|turn| Turn { status: TurnStatus::Running, pending: Vec::new(), ..turn });
@@ -192,7 +205,8 @@ impl Approval {
     /// Whether this can be answered so.
     pub fn check(&self, decision: Decision, is_admin: bool) -> Result<(), Error> {
         let forbidden = |why: &str| Err(Error::Forbidden(why.to_owned()));
-        let too_long = || Err(Error::Invalid("this call is too long to remember: allow or deny it once".to_owned()));
+        let too_long =
+            || Err(Error::Invalid("this call is too long to remember: allow or deny it once".to_owned()));
         match decision {
             Decision::Allow | Decision::Always if self.cause == Cause::AdminRule && !is_admin => {
                 forbidden("an operator's rule lets only an admin allow this call")

@@ -77,7 +77,9 @@ impl Bridge {
         if let Some(record) = self.store.pending_for_request(&agent.id, &fingerprint, now()).await? {
             return Ok(record.closing.map_or(Standing::Open(record.pending.id), Standing::Closed));
         }
-        if self.store.open_pending(&agent.id, &Page { after: None, limit: MAX_OPEN }).await?.len() >= MAX_OPEN as usize {
+        if self.store.open_pending(&agent.id, &Page { after: None, limit: MAX_OPEN }).await?.len()
+            >= MAX_OPEN as usize
+        {
             return Err(Error::TooManyPending(MAX_OPEN));
         }
         let pending = describe.await?;
@@ -103,7 +105,11 @@ impl Bridge {
         if answers.is_empty() {
             return Ok(());
         }
-        match self.store.commit(Commit::outside_log(answers.into_iter().map(Change::SpendPending).collect())).await {
+        match self
+            .store
+            .commit(Commit::outside_log(answers.into_iter().map(Change::SpendPending).collect()))
+            .await
+        {
             Err(StoreError::Gone) => Err(Error::NoLongerPending),
             spent => Ok(spent.map(drop)?),
         }

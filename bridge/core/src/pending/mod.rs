@@ -13,8 +13,8 @@ use serde_json::{Map, Value};
 
 pub(crate) use self::close::Closure;
 pub use self::close::{Answer, Answerer};
-pub(crate) use self::direct::Standing;
 pub use self::direct::Access;
+pub(crate) use self::direct::Standing;
 use crate::agent::{Agent, AgentId};
 use crate::conversation::{ConversationId, ConversationKey};
 use crate::event::now;
@@ -144,7 +144,8 @@ impl Pending {
     pub(crate) fn approval(agent: &Agent, deed: Deed, doubt: Doubt) -> Self {
         let Deed { tool, risk, subjects, arguments, diff } = deed;
         let redactor = agent.secrets.redactor();
-        let named = redactor.text(subjects.iter().map(Subject::text).collect::<Vec<_>>().join(" ").trim().to_owned());
+        let named =
+            redactor.text(subjects.iter().map(Subject::text).collect::<Vec<_>>().join(" ").trim().to_owned());
         let summary = one_line(&format!("{tool} {named}"));
         let mut others = arguments.clone();
         others.retain(|_, value| diff.is_none() && value.as_str().map(str::trim) != Some(&named));
@@ -153,8 +154,9 @@ impl Pending {
             (!others.is_empty()).then(|| format!("{:#}", Value::Object(others))),
         ];
         let detail = detail.into_iter().flatten().reduce(|script, others| format!("{script}\n\n{others}"));
-        let redacted =
-            |patterns: Vec<Pattern>| patterns.into_iter().map(|one| one.map(|text| redactor.text(text))).collect();
+        let redacted = |patterns: Vec<Pattern>| {
+            patterns.into_iter().map(|one| one.map(|text| redactor.text(text))).collect()
+        };
         let approval = Approval {
             risk,
             cause: doubt.cause,
@@ -181,7 +183,14 @@ impl Pending {
     }
 
     fn closing(&self, outcome: Outcome) -> Closing {
-        Closing { id: self.id.clone(), call: self.call.clone(), outcome, decision: None, answer: None, by: None }
+        Closing {
+            id: self.id.clone(),
+            call: self.call.clone(),
+            outcome,
+            decision: None,
+            answer: None,
+            by: None,
+        }
     }
 }
 
@@ -224,7 +233,11 @@ impl Bridge {
         self.store.pending(id).await?.ok_or_else(|| Error::NoSuchPending(id.to_string()))
     }
 
-    pub async fn open_pending(&self, agent: &AgentId, page: &Page<PendingId>) -> Result<Vec<PendingRecord>, Error> {
+    pub async fn open_pending(
+        &self,
+        agent: &AgentId,
+        page: &Page<PendingId>,
+    ) -> Result<Vec<PendingRecord>, Error> {
         self.agent(agent).await?;
         Ok(self.store.open_pending(agent, page).await?)
     }
@@ -237,7 +250,8 @@ fn one_line(text: &str) -> String {
 /// Spells out the characters that could make a text look other than it is, and says if it is cut.
 fn visible(text: &str) -> String {
     let is_hidden = |next: char| {
-        (next.is_control() && !matches!(next, '\n' | '\t')) || matches!(next, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        (next.is_control() && !matches!(next, '\n' | '\t'))
+            || matches!(next, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
     let mut shown = String::new();
     for next in text::head(text, MAX_SHOWN_BYTES).chars() {

@@ -23,8 +23,12 @@ pub(super) fn remember(
         Decision::Allow | Decision::Deny => return Ok(None),
     };
     let mut rules = agent.remembered.clone();
-    rules.extend(patterns.iter().map(|pattern| {
-        Remembered { id: RuleId::random(), tool: tool.to_owned(), pattern: pattern.clone(), decision, by_admin }
+    rules.extend(patterns.iter().map(|pattern| Remembered {
+        id: RuleId::random(),
+        tool: tool.to_owned(),
+        pattern: pattern.clone(),
+        decision,
+        by_admin,
     }));
     if rules.len() > MAX_REMEMBERED {
         return Err(Error::Invalid(format!(
@@ -44,8 +48,12 @@ impl Bridge {
         chosen: impl Fn(&Remembered) -> bool,
     ) -> Result<usize, Error> {
         let _one_change_at_a_time = self.configuring.lock().await;
-        let (forgotten, kept): (Vec<_>, _) =
-            self.agent(agent).await?.remembered.into_iter().partition(|rule| chosen(rule) && (is_admin || !rule.by_admin));
+        let (forgotten, kept): (Vec<_>, _) = self
+            .agent(agent)
+            .await?
+            .remembered
+            .into_iter()
+            .partition(|rule| chosen(rule) && (is_admin || !rule.by_admin));
         self.store.commit(Commit::outside_log(vec![Change::SetRemembered(agent.clone(), kept)])).await?;
         Ok(forgotten.len())
     }

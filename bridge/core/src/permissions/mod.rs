@@ -146,7 +146,8 @@ impl<'a> Permissions<'a> {
 
     /// Judges each part of a call by itself, and the strictest verdict stands.
     pub fn judge(&self, risk: Risk, subjects: &[Subject], working_directory: &str) -> Verdict {
-        let mut parts: Vec<_> = subjects.iter().flat_map(|subject| Part::of(subject, working_directory)).collect();
+        let mut parts: Vec<_> =
+            subjects.iter().flat_map(|subject| Part::of(subject, working_directory)).collect();
         let whole = match subjects {
             [Subject::Script(script)] => Some(script.trim()),
             _ => None,
@@ -178,8 +179,10 @@ impl<'a> Permissions<'a> {
     /// Why the part needs approval if it does, or else why it is denied.
     fn judge_part(&self, risk: Risk, part: &Part, whole: Option<&str>) -> Result<Option<Cause>, String> {
         let is_whole = |pattern: &Pattern| whole.is_some_and(|script| pattern.is_exactly(script));
-        let allows = |pattern| part.is(pattern) || is_whole(pattern);
-        let restricts = |pattern| part.resembles(pattern) || whole.is_some_and(|script| pattern.matches(script));
+        let allows = |pattern: &Pattern| part.is(pattern) || is_whole(pattern);
+        let restricts = |pattern: &Pattern| {
+            part.resembles(pattern) || whole.is_some_and(|script| pattern.matches(script))
+        };
         let rules = |effect| self.rules.iter().filter(move |rule| rule.decision == effect);
         let remembered = |effect| self.remembered.iter().filter(move |rule| rule.decision == effect);
         let quoted = |pattern: &Pattern| text::preview(pattern.as_str(), 200);

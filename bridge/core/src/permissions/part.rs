@@ -44,7 +44,8 @@ impl Part {
     }
 
     pub fn is(&self, pattern: &Pattern) -> bool {
-        let matches = |name: &String| if self.is_url { pattern.matches_url(name) } else { pattern.matches(name) };
+        let matches =
+            |name: &String| if self.is_url { pattern.matches_url(name) } else { pattern.matches(name) };
         *pattern == Pattern::anything() || self.names.iter().any(matches)
     }
 
@@ -103,7 +104,9 @@ impl Part {
         let _ = (url.set_username(""), url.set_password(None), url.set_host(host.as_deref()));
         let mut part = Self { is_url: true, ..Self::written(url.to_string()) };
         match url.to_file_path() {
-            Ok(path) if url.scheme() == "file" => part.likenesses = Self::path(&path.to_string_lossy(), HOME).names,
+            Ok(path) if url.scheme() == "file" => {
+                part.likenesses = Self::path(&path.to_string_lossy(), HOME).names
+            }
             _ => {
                 let bare = url.as_str().split_once("://").map_or("", |(_, rest)| rest);
                 part.likenesses = ["", "http://", "https://"].map(|scheme| format!("{scheme}{bare}")).into();

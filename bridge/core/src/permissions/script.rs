@@ -30,10 +30,12 @@ const WRAPPERS: &str = "sudo doas env command builtin exec nohup nice ionice set
 const SHELLS: &str = "bash sh dash zsh ash ksh";
 
 /// Programs that run or destroy whatever they are given, so that only the very same use of one is remembered.
-const OPEN_ENDED: &str = "python python3 node perl ruby php pwsh eval source . trap awk sed ssh rm dd mv chmod chown";
+const OPEN_ENDED: &str =
+    "python python3 node perl ruby php pwsh eval source . trap awk sed ssh rm dd mv chmod chown";
 
 /// Programs whose first argument says what they do.
-const WITH_SUBCOMMANDS: &str = "git gh npm npx pnpm yarn pip pip3 uv cargo go apt apt-get docker kubectl make";
+const WITH_SUBCOMMANDS: &str =
+    "git gh npm npx pnpm yarn pip pip3 uv cargo go apt apt-get docker kubectl make";
 
 pub fn parts(script: &str) -> Vec<Part> {
     read(script, MAX_DEPTH)
@@ -121,7 +123,8 @@ impl<'a> Reader<'a> {
             "for_statement" => {
                 // A loop can set a variable that programs obey, and by custom those have capitals.
                 let name = fields("variable").first().map_or("", |name| self.text(*name));
-                self.parts.extend(name.contains(char::is_uppercase).then(|| Part::written(format!("{name}="))));
+                self.parts
+                    .extend(name.contains(char::is_uppercase).then(|| Part::written(format!("{name}="))));
             }
             "variable_assignment" if node.parent().is_some_and(|parent| is_command(parent.kind())) => {}
             "compound_statement" if text.starts_with('{') => {}
@@ -135,8 +138,10 @@ impl<'a> Reader<'a> {
 
     fn command(&mut self, node: Node) {
         let is_word = |child: &Node| !child.kind().ends_with("redirect");
-        let (settings, words): (Vec<_>, Vec<_>) =
-            children(node).into_iter().filter(is_word).partition(|child| child.kind() == "variable_assignment");
+        let (settings, words): (Vec<_>, Vec<_>) = children(node)
+            .into_iter()
+            .filter(is_word)
+            .partition(|child| child.kind() == "variable_assignment");
         let words: Vec<_> = words.into_iter().map(|word| self.word(word)).collect();
         let settings: String = settings.iter().map(|setting| format!("{} ", self.text(*setting))).collect();
         let mut part = Part::written(format!("{settings}{}", spell(&words)));
@@ -221,7 +226,10 @@ impl<'a> Reader<'a> {
     /// The parser misses some substitutions in a here-document, and some of the lines that end one.
     fn hides_commands(&self, heredoc: Node) -> bool {
         let text_of = |kind| {
-            children(heredoc).into_iter().find(|child| child.kind() == kind).map_or("", |child| self.text(child))
+            children(heredoc)
+                .into_iter()
+                .find(|child| child.kind() == kind)
+                .map_or("", |child| self.text(child))
         };
         let (start, body) = (text_of("heredoc_start"), text_of("heredoc_body"));
         let end = start.replace(['\'', '"', '\\'], "");
@@ -266,7 +274,8 @@ fn program(word: &Word) -> &str {
 /// Words with one space between them, and quotes only around one that could be taken for several.
 fn spell(words: &[Word]) -> String {
     let spell_one = |word: &Word| {
-        let needs_quotes = word.is_fixed && (word.text.is_empty() || word.text.contains([' ', '\t', '\n', '\'']));
+        let needs_quotes =
+            word.is_fixed && (word.text.is_empty() || word.text.contains([' ', '\t', '\n', '\'']));
         if needs_quotes { format!("'{}'", word.text.replace('\'', r"'\''")) } else { word.text.clone() }
     };
     words.iter().map(spell_one).collect::<Vec<_>>().join(" ")

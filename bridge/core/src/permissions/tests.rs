@@ -11,8 +11,12 @@ fn rule(decision: &str, pattern: &str) -> Rule {
 }
 
 fn remembered(decision: Effect, patterns: &[Pattern], by_admin: bool) -> Vec<Remembered> {
-    let remember = |pattern: &Pattern| {
-        Remembered { id: RuleId::random(), tool: "tool".to_owned(), pattern: pattern.clone(), decision, by_admin }
+    let remember = |pattern: &Pattern| Remembered {
+        id: RuleId::random(),
+        tool: "tool".to_owned(),
+        pattern: pattern.clone(),
+        decision,
+        by_admin,
     };
     patterns.iter().map(remember).collect()
 }
@@ -48,7 +52,8 @@ fn presets_decide_by_risk() {
         ("full", "allow allow allow allow"),
     ] {
         let preset: Preset = from_value(json!(preset)).unwrap();
-        let effects = [Risk::Read, Risk::Write, Risk::Execute, Risk::External].map(|risk| preset.effect(risk));
+        let effects =
+            [Risk::Read, Risk::Write, Risk::Execute, Risk::External].map(|risk| preset.effect(risk));
         assert_eq!(json!(effects), json!(expected.split(' ').collect::<Vec<_>>()));
     }
 }
@@ -113,8 +118,14 @@ fn a_deny_wins_and_sees_through_the_usual_disguises() {
                 "rm x; if",
             ][..],
         ),
-        (Effect::Ask, &["$tool x", "git $what", "echo cm0= | base64 -d | sh", "bash -c \"$x\"", "r\\\nm x", "ls ("]),
-        (Effect::Allow, &["echo rm x", "git log $range", "rmdir x", "ls *.rs", "bash build.sh", "[ -f a ] && ls"]),
+        (
+            Effect::Ask,
+            &["$tool x", "git $what", "echo cm0= | base64 -d | sh", "bash -c \"$x\"", "r\\\nm x", "ls ("],
+        ),
+        (
+            Effect::Allow,
+            &["echo rm x", "git log $range", "rmdir x", "ls *.rs", "bash build.sh", "[ -f a ] && ls"],
+        ),
     ] {
         for text in scripts {
             assert_eq!(effect(Preset::Full, &rules, script(text)), expected, "{text}");
@@ -151,7 +162,8 @@ fn paths_and_urls_are_matched_by_what_they_name() {
 #[test]
 fn read_only_yields_only_to_an_operators_rule() {
     let rules = [rule("allow", "ls *"), rule("ask", "make *"), rule("deny", "rm *")];
-    let effects = ["ls", "make", "make; id", "$x", "sudo make"].map(|text| effect(Preset::ReadOnly, &rules, script(text)));
+    let effects = ["ls", "make", "make; id", "$x", "sudo make"]
+        .map(|text| effect(Preset::ReadOnly, &rules, script(text)));
     assert_eq!(effects, [Effect::Allow, Effect::Ask, Effect::Deny, Effect::Deny, Effect::Deny]);
     let always = remembered(Effect::Allow, &[Pattern::anything()], true);
     assert!(matches!(judge(Preset::ReadOnly, &[], &always, script("id")), Verdict::Deny(_)));
@@ -161,7 +173,12 @@ fn read_only_yields_only_to_an_operators_rule() {
 fn only_an_admins_always_settles_what_a_rule_asks() {
     let rules = [rule("ask", "make *")];
     let verdict = |by_admin| {
-        judge(Preset::Full, &rules, &remembered(Effect::Allow, &[Pattern::anything()], by_admin), script("make"))
+        judge(
+            Preset::Full,
+            &rules,
+            &remembered(Effect::Allow, &[Pattern::anything()], by_admin),
+            script("make"),
+        )
     };
     assert!(matches!(verdict(false), Verdict::Ask(Doubt { cause: Cause::Rule, .. })));
     assert_eq!(verdict(true), Verdict::Allow);
@@ -179,7 +196,11 @@ fn an_answer_is_remembered_no_more_widely_than_a_person_would_expect() {
         (script("cat a | python3"), json!(["cat a | python3"]), json!(["cat a | python3"])),
         (script(&format!("rm {}", "x".repeat(2_000))), json!([]), json!([])),
         (Subject::Path("a.txt".to_owned()), json!(["/root/work/*"]), json!(["/root/work/*"])),
-        (Subject::Url("https://a.test/b?c".to_owned()), json!(["https://a.test/*"]), json!(["https://a.test/*"])),
+        (
+            Subject::Url("https://a.test/b?c".to_owned()),
+            json!(["https://a.test/*"]),
+            json!(["https://a.test/*"]),
+        ),
     ] {
         let doubt = doubt(subject);
         assert_eq!((json!(doubt.always), json!(doubt.never)), (always, never));
@@ -199,12 +220,33 @@ fn a_huge_or_deep_script_is_asked_about() {
 /// Scripts of the commands `good` and `evil`, both well formed and not.
 fn scripts() -> impl Strategy<Value = String> {
     const FRAMES: [&str; 22] = [
-        "@; @", "@ && @", "@ | @", "@\n@", "(@)", "{ @; }", "! @", "good $(@)", "good \"$(@)\"", "good `@`", "good '@'",
-        "good \"@\"", "good # @", "good <(@)", "good <<E\n@\nE", "good <<'E'\n@\nE\n@", "good <<<$(@)",
-        "if @; then @; fi", "for x in a; do @; done", "case a in a) @;; esac", "f() { @; }", "good ${x:-$(@)}",
+        "@; @",
+        "@ && @",
+        "@ | @",
+        "@\n@",
+        "(@)",
+        "{ @; }",
+        "! @",
+        "good $(@)",
+        "good \"$(@)\"",
+        "good `@`",
+        "good '@'",
+        "good \"@\"",
+        "good # @",
+        "good <(@)",
+        "good <<E\n@\nE",
+        "good <<'E'\n@\nE\n@",
+        "good <<<$(@)",
+        "if @; then @; fi",
+        "for x in a; do @; done",
+        "case a in a) @;; esac",
+        "f() { @; }",
+        "good ${x:-$(@)}",
     ];
-    const NOISE: [&str; 16] = ["'", "\"", "\\", "\n", "\\\n", "#", " ", "`", "$", "(", ")", ";", "{", "}", "\r", "E"];
-    let command = prop::sample::select(&["good", "good a", "good", "evil", "evil a"][..]).prop_map(str::to_owned);
+    const NOISE: [&str; 16] =
+        ["'", "\"", "\\", "\n", "\\\n", "#", " ", "`", "$", "(", ")", ";", "{", "}", "\r", "E"];
+    let command =
+        prop::sample::select(&["good", "good a", "good", "evil", "evil a"][..]).prop_map(str::to_owned);
     let formed = command.prop_recursive(3, 12, 2, |inner| {
         (prop::sample::select(&FRAMES[..]), inner.clone(), inner)
             .prop_map(|(frame, first, second)| frame.replacen('@', &first, 1).replace('@', &second))

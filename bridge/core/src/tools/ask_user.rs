@@ -47,7 +47,9 @@ impl BridgeTool for AskUser {
             return Err(format!("`question` takes 1 to {MAX_QUESTION_BYTES} bytes of text"));
         }
         if choices.len() > MAX_CHOICES || !choices.iter().all(|choice| is_within(choice, MAX_CHOICE_BYTES)) {
-            return Err(format!("`choices` takes at most {MAX_CHOICES} texts of 1 to {MAX_CHOICE_BYTES} bytes"));
+            return Err(format!(
+                "`choices` takes at most {MAX_CHOICES} texts of 1 to {MAX_CHOICE_BYTES} bytes"
+            ));
         }
         Ok(Work::Ask(Question { question, choices }))
     }

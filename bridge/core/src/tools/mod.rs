@@ -69,7 +69,9 @@ impl Default for Tools {
     fn default() -> Self {
         macro_rules! in_sandbox {
             ($tool:ty) => {
-                Registered::new::<$tool>(|arguments, notes| examine::<$tool>(arguments, notes, |_| Ok(Work::Sandbox)))
+                Registered::new::<$tool>(|arguments, notes| {
+                    examine::<$tool>(arguments, notes, |_| Ok(Work::Sandbox))
+                })
             };
         }
         fn in_bridge<T: BridgeTool>() -> Registered {
@@ -80,7 +82,11 @@ impl Default for Tools {
     }
 }
 
-fn examine<T: Tool>(arguments: Value, notes: Vec<String>, work: fn(T) -> Result<Work, String>) -> Result<Checked, String> {
+fn examine<T: Tool>(
+    arguments: Value,
+    notes: Vec<String>,
+    work: fn(T) -> Result<Work, String>,
+) -> Result<Checked, String> {
     let call: T = serde_path_to_error::deserialize(&arguments)
         .map_err(|error| format!("`{}` is wrong: {}", error.path(), error.inner()))?;
     Ok(Checked {
@@ -121,8 +127,14 @@ impl Tools {
         let rules = settings.rules.as_deref().unwrap_or_default();
         let in_tools = settings.tools.iter().flat_map(Globs::patterns).map(|glob| ("tools", glob));
         let mut globs = in_tools.chain(rules.iter().map(|rule| ("rules", rule.tool.as_str())));
-        if let Some((setting, glob)) = globs.find(|(_, glob)| !names.iter().any(|name| WildMatch::new(glob).matches(name))) {
-            return Err(format!("{setting}: {:?} matches none of {}", text::preview(glob, 80), names.join(", ")));
+        if let Some((setting, glob)) =
+            globs.find(|(_, glob)| !names.iter().any(|name| WildMatch::new(glob).matches(name)))
+        {
+            return Err(format!(
+                "{setting}: {:?} matches none of {}",
+                text::preview(glob, 80),
+                names.join(", ")
+            ));
         }
         if rules.iter().any(|rule| rule.admin && rule.decision != Effect::Ask) {
             return Err("rules: `admin` only goes with the decision `ask`".to_owned());

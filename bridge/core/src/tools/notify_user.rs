@@ -33,6 +33,7 @@ impl Tool for NotifyUser {
 impl BridgeTool for NotifyUser {
     fn work(self) -> Result<Work, String> {
         let fits = (1..=MAX_TEXT_BYTES).contains(&self.text.trim().len());
-        fits.then_some(Work::Notify(self.text)).ok_or_else(|| format!("`text` takes 1 to {MAX_TEXT_BYTES} bytes"))
+        fits.then_some(Work::Notify(self.text))
+            .ok_or_else(|| format!("`text` takes 1 to {MAX_TEXT_BYTES} bytes"))
     }
 }

@@ -33,8 +33,13 @@ pub async fn run(
     cancel: CancellationToken,
 ) -> Result<(), Error> {
     let order = bridge.store.turn_order(&turn.id).await?.ok_or(StoreError::Gone)?;
+    let limit = bridge.agent(&feed.key.agent).await?.settings.parallel_turns.get();
+    if order.is_cancelled {
+        cancel.cancel();
+    }
+    let _slot = cancel.run_until_cancelled(bridge.turn_slots.take(&feed.key.agent, limit)).await;
     let agent = bridge.agent(&feed.key.agent).await?;
-    if order.is_cancelled || agent.settings.suspended {
+    if agent.settings.suspended {
         cancel.cancel();
     }
     let _awake = bridge.sandboxes.lease(&agent);
@@ -65,9 +70,9 @@ impl Rounds {
         }
         loop {
             if self.answer_calls().await?.is_break() {
-return Ok(());
-}
-self.steer().await?;
+                return Ok(());
+            }
+            self.steer().await?;
             if self.history.needs_checkpoint() {
                 let checkpoint = self.history.checkpoint()?;
                 self.commit(Vec::new(), vec![checkpoint]).await?;
@@ -121,9 +126,10 @@ self.steer().await?;
                 history.turn.files.extend(sent);
             }
             let pending = match held {
-                Some((ready, hold)) => {
-                    Some(Pending { call: Some(ready.call.id.clone()), ..dispatch.describe(&ready, hold).await? })
-                }
+                Some((ready, hold)) => Some(Pending {
+                    call: Some(ready.call.id.clone()),
+                    ..dispatch.describe(&ready, hold).await?
+                }),
                 None => None,
             };
             turn.files.clone_from(&history.turn.files);
@@ -142,7 +148,8 @@ self.steer().await?;
             return Ok(false);
         }
         let entry = self.turn.entry(EventKind::PendingOpened(pending.clone().into()), None);
-        let waiting = Turn { status: TurnStatus::Waiting, pending: vec![pending.clone()], ..self.turn.clone() };
+        let waiting =
+            Turn { status: TurnStatus::Waiting, pending: vec![pending.clone()], ..self.turn.clone() };
         let record = PendingRecord {
             agent: self.agent.id.clone(),
             conversation: Some(feed.key.conversation.clone()),
@@ -151,7 +158,10 @@ self.steer().await?;
             pending,
             closing: None,
         };
-        let changes = vec![Change::OpenPending { record: record.into(), fingerprint: None }, Change::UpdateTurn(waiting)];
+        let changes = vec![
+            Change::OpenPending { record: record.into(), fingerprint: None },
+            Change::UpdateTurn(waiting),
+        ];
         feed.commit(&*self.bridge.store, vec![entry], changes).await.map(|_| true)
     }
 

@@ -2,19 +2,20 @@
 
 use std::sync::Arc;
 
-use axum::body::Body;
+use axum::body::{Body, HttpBody};
 use axum::extract::{FromRequestParts, MatchedPath, RawPathParams, Request, State};
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::Response;
 use gangway_core::Bridge;
 use gangway_core::agent::AgentId;
 use gangway_core::keys::KeyHash;
+use gangway_core::pending::Access;
+use gangway_core::slots::Slots;
 use http_body_util::BodyExt;
 use tokio::sync::oneshot;
-use gangway_core::pending::Access;
 
 use super::Result;
 use super::error::ApiError;
@@ -22,11 +23,17 @@ use super::error::ApiError;
 /// The routes that name no agent and yet take an agent's key. Any other such route is the admin's.
 const OPEN_TO_ALL_KEYS: [&str; 2] = ["/v1/agents", "/v1/tools"];
 
+/// How many requests with a larger body, or one of unknown size, an agent's keys can have under way. Others wait.
+const MAX_LARGE_BODIES: u32 = 4;
+
+const SMALL_BODY_BYTES: u64 = 256_000;
+
 #[derive(Clone)]
 pub struct Keys {
     bridge: Bridge,
     /// Hashes, so that the time that a comparison takes says nothing about a key.
     admin: Arc<[KeyHash]>,
+    large_bodies: Arc<Slots>,
 }
 
 /// Whose key a request came with. A handler can rely on an agent's key being for the agent in the path.
@@ -41,7 +48,11 @@ pub struct Admin;
 
 impl Keys {
     pub fn new(bridge: Bridge, admin_keys: &[String]) -> Self {
-        Self { bridge, admin: admin_keys.iter().map(|key| KeyHash::of(key)).collect() }
+        Self {
+            bridge,
+            admin: admin_keys.iter().map(|key| KeyHash::of(key)).collect(),
+            large_bodies: Arc::default(),
+        }
     }
 
     async fn holder(&self, headers: &HeaderMap) -> Result<Holder> {
@@ -70,7 +81,7 @@ impl Holder {
         Ok(bridge.authorize(&bridge.agent(id).await?, access).await?)
     }
 
-/// Resolves once the key no longer works, for requests that could otherwise go on for ever.
+    /// Resolves once the key no longer works, for requests that could otherwise go on for ever.
     pub async fn lapsed(self, bridge: Bridge) {
         let Self::Agent { key, .. } = self else { return std::future::pending().await };
         super::lapse(async || agent_of(&bridge, &key).await.is_ok()).await;
@@ -92,6 +103,10 @@ pub async fn require_key(
     if !is_own && !OPEN_TO_ALL_KEYS.contains(&route.as_str()) {
         return Err(forbidden(format!("this key reaches only /v1/agents/{id}")));
     }
+    let is_large = request.body().size_hint().upper().is_none_or(|bytes| bytes > SMALL_BODY_BYTES);
+    let is_kept_whole = request.method() != Method::PUT || !route.as_str().ends_with("/files");
+    let _slot =
+        if is_large && is_kept_whole { keys.large_bodies.take(&id, MAX_LARGE_BODIES).await } else { None };
     run_if_key_outlasts_body(keys.bridge, key, request, next).await
 }
 

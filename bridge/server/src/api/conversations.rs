@@ -22,10 +22,12 @@ pub fn routes() -> Routes {
         )
         .api_route(
             "/v1/agents/{agent}/conversations/{conversation}",
-            get_with(get, about("get_conversation", "Get a conversation")).patch_with(patch, about("patch_conversation", "Switch auto-approve on or off")).delete_with(
-                delete,
-                about("delete_conversation", "Cancel its turns and forget it; its files stay"),
-            ),
+            get_with(get, about("get_conversation", "Get a conversation"))
+                .patch_with(patch, about("patch_conversation", "Switch auto-approve on or off"))
+                .delete_with(
+                    delete,
+                    about("delete_conversation", "Cancel its turns and forget it; its files stay"),
+                ),
         )
 }
 

@@ -43,7 +43,11 @@ impl ApiError {
         Self {
             status,
             header: None,
-            problem: Problem { code, message: text::preview(&message.to_string(), MAX_MESSAGE_BYTES), pending: Vec::new() },
+            problem: Problem {
+                code,
+                message: text::preview(&message.to_string(), MAX_MESSAGE_BYTES),
+                pending: Vec::new(),
+            },
         }
     }
 
@@ -79,7 +83,7 @@ impl From<Error> for ApiError {
             Error::BadLink => (StatusCode::FORBIDDEN, "bad_link"),
             Error::KeyReused => (StatusCode::CONFLICT, "idempotency_key_reused"),
             Error::Suspended => (StatusCode::FORBIDDEN, "suspended"),
-            Error::TooFast { wait_seconds } => {
+            Error::TooFast { wait_seconds, .. } => {
                 return Self::new(StatusCode::TOO_MANY_REQUESTS, "rate_limited", &error)
                     .with_header("retry-after", wait_seconds);
             }

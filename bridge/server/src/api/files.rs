@@ -11,10 +11,10 @@ use axum::http::header::{
 };
 use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, TryStreamExt};
-use gangway_core::pending::Access;
 use gangway_core::Bridge;
 use gangway_core::agent::Agent;
 use gangway_core::event::SavedFile;
+use gangway_core::pending::Access;
 use gangway_protocol::frames::MAX_FILE_BYTES;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::JsonSchema;
@@ -65,16 +65,18 @@ pub async fn download(bridge: &Bridge, agent: &Agent, path: &str) -> Result<Resp
     Ok((inert, about_it, Body::from_stream(bytes)).into_response())
 }
 
-async fn get(holder: Holder,
+async fn get(
+    holder: Holder,
     State(bridge): State<Bridge>,
     Path(path): Path<AgentPath>,
     Query(query): Query<FileQuery>,
 ) -> Result<Response> {
     holder.may(&bridge, Access::Read(&query.path)).await?;
-download(&bridge, &bridge.agent(&path.agent).await?, &query.path).await
+    download(&bridge, &bridge.agent(&path.agent).await?, &query.path).await
 }
 
-async fn put(holder: Holder,
+async fn put(
+    holder: Holder,
     State(bridge): State<Bridge>,
     Path(path): Path<AgentPath>,
     Query(query): Query<FileQuery>,
@@ -82,7 +84,7 @@ async fn put(holder: Holder,
 ) -> Result<Json<SavedFile>> {
     check_size(body.size_hint().lower(), MAX_FILE_BYTES)?;
     holder.may(&bridge, Access::Write(&query.path)).await?;
-let agent = bridge.active_agent(&path.agent).await?;
+    let agent = bridge.active_agent(&path.agent).await?;
     let bytes = body.into_data_stream().map_err(std::io::Error::other).boxed();
     Ok(Json(SavedFile::from(&bridge.sandboxes.upload(&agent, &query.path, bytes).await?)))
 }

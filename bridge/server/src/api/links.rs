@@ -7,18 +7,18 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::Response;
-use gangway_core::pending::Access;
 use gangway_core::Bridge;
 use gangway_core::conversation::{ConversationId, ConversationKey};
 use gangway_core::event::Seq;
 use gangway_core::links::Target;
+use gangway_core::pending::Access;
 use gangway_core::settings::Within;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::error::ApiError;
 use super::auth::Holder;
+use super::error::ApiError;
 use super::extract::{Body, Path, Query};
 use super::openapi::{about, or_event_stream};
 use super::{AgentPath, Result, Routes, events, files};
@@ -79,15 +79,17 @@ struct LinkQuery {
 }
 
 async fn make(
-    public_url: String, holder: Holder, State(bridge): State<Bridge>,
+    public_url: String,
+    holder: Holder,
+    State(bridge): State<Bridge>,
     Path(path): Path<AgentPath>,
     Body(body): Body<LinkRequest>,
 ) -> Result<Json<Link>> {
     let target = match (body.path, body.conversation) {
         (Some(file), None) if (1..=MAX_PATH_BYTES).contains(&file.len()) => {
-holder.may(&bridge, Access::Read(&file)).await?;
-Target::File(file)
-}
+            holder.may(&bridge, Access::Read(&file)).await?;
+            Target::File(file)
+        }
         (None, Some(conversation)) => Target::Events(conversation),
         _ => {
             return Err(ApiError::bad_request(

@@ -9,10 +9,10 @@ use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
 use futures::StreamExt;
-use gangway_core::pending::Access;
 use gangway_core::attachment::{Attachment, MAX_ATTACHMENTS};
 use gangway_core::conversation::ConversationKey;
 use gangway_core::model::{ModelName, ToolChoice};
+use gangway_core::pending::Access;
 use gangway_core::turn::Turn;
 use gangway_core::{Bridge, NewMessage};
 use schemars::JsonSchema;
@@ -77,14 +77,22 @@ async fn send(
             "`stream` waits for the turn: leave out either it or `\"wait\": false`",
         ));
     }
-    let attachments: Vec<_> = attachments.into_iter().flatten().enumerate().map(attachment).collect::<Result<_>>()?;
+    let attachments: Vec<_> =
+        attachments.into_iter().flatten().enumerate().map(attachment).collect::<Result<_>>()?;
     for attachment in attachments.iter().take(MAX_ATTACHMENTS) {
         if let Attachment::Path(path) = attachment {
             holder.may(&bridge, Access::Read(path)).await?;
         }
     }
-    let message =
-        NewMessage { text, author, attachments, model, tool_choice: tool_choice.unwrap_or_default(), seed, ..NewMessage::default() };
+    let message = NewMessage {
+        text,
+        author,
+        attachments,
+        model,
+        tool_choice: tool_choice.unwrap_or_default(),
+        seed,
+        ..NewMessage::default()
+    };
     let accepted = bridge.send(&key, message).await?;
     Ok(if stream {
         events::stream(accepted.events().take_until(holder.lapsed(bridge)))
@@ -116,7 +124,9 @@ fn describe(operation: TransformOperation) -> TransformOperation {
     operation
         .with(about("send_message", "Send a message, and get its turn"))
         .response_with::<200, Json<Turn>, _>(|response| {
-            response.description("The turn once it has finished or waits for a person, or with `stream` its events.")
+            response.description(
+                "The turn once it has finished or waits for a person, or with `stream` its events.",
+            )
         })
         .response_with::<202, Json<Turn>, _>(|response| response.description("The queued turn."))
         .with(or_event_stream)

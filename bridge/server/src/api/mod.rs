@@ -60,7 +60,13 @@ pub struct Access {
     pub cors_origins: Vec<Origin>,
 }
 
-pub fn router(bridge: Bridge, access: Access, essentials: Essentials, metrics: Metrics, channels: gangway_channels::Channels) -> axum::Router {
+pub fn router(
+    bridge: Bridge,
+    access: Access,
+    essentials: Essentials,
+    metrics: Metrics,
+    channels: gangway_channels::Channels,
+) -> axum::Router {
     openapi::prepare();
     let guarded = ApiRouter::new()
         .merge(agents::routes())
@@ -68,7 +74,7 @@ pub fn router(bridge: Bridge, access: Access, essentials: Essentials, metrics: M
         .merge(messages::routes())
         .merge(turns::routes())
         .merge(pending::routes())
-.merge(events::routes())
+        .merge(events::routes())
         .merge(tools::routes())
         .merge(files::routes())
         .merge(sandbox::routes())
@@ -77,7 +83,7 @@ pub fn router(bridge: Bridge, access: Access, essentials: Essentials, metrics: M
         .merge(secrets::routes())
         .merge(links::routes(access.public_url))
         .merge(usage::routes())
-.merge(channels::routes(channels))
+        .merge(channels::routes(channels))
         .merge(observe::routes(metrics))
         .with_path_items(|path| path.security_requirement(openapi::BEARER))
         .route_layer(middleware::from_fn_with_state(bridge.clone(), idempotency::honour_key))

@@ -72,7 +72,11 @@ async fn list(
     Query(query): Query<PageQuery<PendingId>>,
 ) -> Result<Json<List<OpenPending, PendingId>>> {
     let open = bridge.open_pending(&path.agent, &query.page()).await?.into_iter();
-    let open = open.map(|PendingRecord { pending, conversation, turn, .. }| OpenPending { pending, conversation, turn });
+    let open = open.map(|PendingRecord { pending, conversation, turn, .. }| OpenPending {
+        pending,
+        conversation,
+        turn,
+    });
     Ok(Json(query.list(open.collect(), |open| open.pending.id.clone())))
 }
 
@@ -85,14 +89,24 @@ async fn answer(
     let answer = match (body.decision, body.answer) {
         (Some(decision), None) => Answer::Decision(decision),
         (None, Some(text)) => Answer::Text(text),
-        _ => return Err(ApiError::bad_request("send either `decision`, for an approval, or `answer`, for a question")),
+        _ => {
+            return Err(ApiError::bad_request(
+                "send either `decision`, for an approval, or `answer`, for a question",
+            ));
+        }
     };
     let id = id.clone().try_into().map_err(|_| Error::NoSuchPending(id))?;
-    let by = Answerer { name: if holder.is_admin() { "admin" } else { "user" }.to_owned(), is_admin: holder.is_admin() };
+    let by = Answerer {
+        name: if holder.is_admin() { "admin" } else { "user" }.to_owned(),
+        is_admin: holder.is_admin(),
+    };
     Ok(Json(bridge.answer(&agent, &id, answer, by).await?))
 }
 
-async fn list_rules(State(bridge): State<Bridge>, Path(path): Path<AgentPath>) -> Result<Json<List<Remembered>>> {
+async fn list_rules(
+    State(bridge): State<Bridge>,
+    Path(path): Path<AgentPath>,
+) -> Result<Json<List<Remembered>>> {
     Ok(Json(List::whole(bridge.agent(&path.agent).await?.remembered)))
 }
 

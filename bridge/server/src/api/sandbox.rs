@@ -3,8 +3,8 @@
 use aide::axum::routing::{get_with, post_with};
 use axum::Json;
 use axum::extract::State;
-use gangway_core::pending::Access;
 use gangway_core::Bridge;
+use gangway_core::pending::Access;
 use gangway_core::sandbox::{Home, SandboxStatus};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -51,15 +51,16 @@ async fn stop(State(bridge): State<Bridge>, Path(path): Path<AgentPath>) -> Resu
     Ok(Json(bridge.sandboxes.status(&agent).await?))
 }
 
-async fn reset(holder: Holder,
+async fn reset(
+    holder: Holder,
     State(bridge): State<Bridge>,
     Path(path): Path<AgentPath>,
     Body(reset): Body<Reset>,
 ) -> Result<Json<SandboxStatus>> {
     let agent = bridge.agent(&path.agent).await?;
     if reset.wipe {
-holder.may(&bridge, Access::Write(gangway_protocol::HOME)).await?;
-}
-bridge.reset_sandbox(agent.clone(), if reset.wipe { Home::Wipe } else { Home::Keep }).await?;
+        holder.may(&bridge, Access::Write(gangway_protocol::HOME)).await?;
+    }
+    bridge.reset_sandbox(agent.clone(), if reset.wipe { Home::Wipe } else { Home::Keep }).await?;
     Ok(Json(bridge.sandboxes.status(&agent).await?))
 }

@@ -12,8 +12,8 @@ use axum::http::request::Parts;
 use axum::response::Response;
 use futures::stream::{SplitSink, SplitStream};
 use futures::{SinkExt, StreamExt};
-use gangway_core::pending::Access;
 use gangway_core::Bridge;
+use gangway_core::pending::Access;
 use gangway_core::sandbox::ShellChannel;
 use gangway_protocol::channel::{Channel, Receiver, Sender};
 use gangway_protocol::frames::{HEARTBEAT_PATIENCE, WindowSize};
@@ -69,7 +69,7 @@ async fn open(
         rows: terminal.rows.map_or(24, NonZeroU16::get),
     };
     holder.may(&bridge, Access::Shell).await?;
-let shell = bridge.open_shell(&path.agent, size, term).await?;
+    let shell = bridge.open_shell(&path.agent, size, term).await?;
     let upgrade = upgrade.max_message_size(MAX_MESSAGE_BYTES).max_frame_size(MAX_MESSAGE_BYTES);
     Ok(upgrade.on_upgrade(|socket| join(socket, shell, holder.lapsed(bridge))))
 }

@@ -39,7 +39,7 @@ pub async fn run(config: Config, options: Options) -> anyhow::Result<ExitCode> {
     let (traces, metrics) = (logging::start(&config.environment)?, Metrics::start()?);
     let (providers, egress) = (Arc::new(config.providers()?), config.egress()?);
     let bots = config.channels()?;
-let configured_key = config.environment.secret("GANGWAY_API_KEY")?;
+    let configured_key = config.environment.secret("GANGWAY_API_KEY")?;
     let engine = config.engine().await?;
     let runner = config.runner()?;
     let folder = config.data_folder.take()?;
@@ -62,7 +62,7 @@ let configured_key = config.environment.secret("GANGWAY_API_KEY")?;
     let fleet = Fleet::start(config.sandbox, containers, egress, store.epoch(), records.clone()).await?;
     let bridge = Bridge::new(records, providers, fleet.clone());
     bridge.resume().await?;
-let channels = Channels::start(bots, &bridge, store.clone());
+    let channels = Channels::start(bots, &bridge, store.clone());
 
     let stop = stop_requested()?.shared();
     // Without this, small writes such as streamed text wait for acknowledgements. It only fails on a dead socket.
@@ -118,7 +118,13 @@ fn url(mut address: SocketAddr) -> String {
     format!("http://{address}")
 }
 
-fn welcome(url: &str, key_place: &str, providers: &Providers, bots: &[Setup], model: Option<&ModelName>) -> String {
+fn welcome(
+    url: &str,
+    key_place: &str,
+    providers: &Providers,
+    bots: &[Setup],
+    model: Option<&ModelName>,
+) -> String {
     let ready = Some(providers.ready().join(", ")).filter(|ready| !ready.is_empty());
     let (model, next) = match providers.resolve(model, Keys::Operator) {
         Ok(model) => (model.to_string(), r#"chat "What is installed on your computer?""#),

@@ -97,7 +97,7 @@ impl Config {
             providers: file.providers,
             models: file.models,
             egress: file.egress,
-channels: file.channels,
+            channels: file.channels,
         })
     }
 

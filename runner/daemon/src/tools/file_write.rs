@@ -41,7 +41,8 @@ impl Run for FileWrite {
         let written = context.resolve(&self.file_path);
         blocking(move || {
             let path = name::locate(&written);
-            let old = old_text(&path).map_err(|error| Failure(file::explain("read", &path, &error).message))?;
+            let old =
+                old_text(&path).map_err(|error| Failure(file::explain("read", &path, &error).message))?;
             let kept = old.as_deref().filter(|_| self.append).unwrap_or_default();
             Ok(diff::unified(&path, old.as_deref(), Some(&format!("{kept}{}", self.content))))
         })

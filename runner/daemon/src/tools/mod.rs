@@ -63,7 +63,11 @@ pub async fn run(name: &str, arguments: Value, intent: Intent, context: &Context
     type Start = for<'a> fn(Value, Intent, &'a Context) -> BoxFuture<'a, Result<ToolResult, Failure>>;
     macro_rules! entry {
         ($tool:ty) => {
-            (<$tool>::NAME, (|arguments, intent, context| run_typed::<$tool>(arguments, intent, context).boxed()) as Start)
+            (
+                <$tool>::NAME,
+                (|arguments, intent, context| run_typed::<$tool>(arguments, intent, context).boxed())
+                    as Start,
+            )
         };
     }
     let outcome = match gangway_protocol::sandbox_tools!(entry).into_iter().find(|(tool, _)| *tool == name) {
@@ -75,7 +79,11 @@ pub async fn run(name: &str, arguments: Value, intent: Intent, context: &Context
     context.fit(outcome.unwrap_or_else(|Failure(reason)| ToolResult::error(reason))).await
 }
 
-async fn run_typed<T: Run>(arguments: Value, intent: Intent, context: &Context) -> Result<ToolResult, Failure> {
+async fn run_typed<T: Run>(
+    arguments: Value,
+    intent: Intent,
+    context: &Context,
+) -> Result<ToolResult, Failure> {
     let tool: T =
         serde_json::from_value(arguments).map_err(|error| Failure(format!("Bad arguments: {error}.")))?;
     if intent == Intent::Preview {

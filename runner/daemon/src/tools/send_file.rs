@@ -1,9 +1,9 @@
 //! `send_file`: setting a copy aside for the user, since a model often deletes a file right after it sends it.
 
+use std::fs;
 use std::io::{self, Read};
 use std::path::Path;
 use std::time::Duration;
-use std::fs;
 
 use gangway_protocol::tools::send_file::{SendFile, SentFile};
 use gangway_protocol::{HOME, text};

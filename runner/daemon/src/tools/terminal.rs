@@ -13,8 +13,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Failure, Report, Run};
 use crate::context::Context;
-use crate::shell::capture::{self, Capture};
 use crate::shell::Shell;
+use crate::shell::capture::{self, Capture};
 use crate::spill::Spill;
 use crate::system;
 

@@ -39,7 +39,10 @@ impl Tool for WebScreenshot {
     }
 
     fn subjects(&self) -> Vec<Subject> {
-        [Subject::Url(self.url.clone())].into_iter().chain(self.output_path.clone().map(Subject::Path)).collect()
+        [Subject::Url(self.url.clone())]
+            .into_iter()
+            .chain(self.output_path.clone().map(Subject::Path))
+            .collect()
     }
 
     fn parallel(&self) -> bool {

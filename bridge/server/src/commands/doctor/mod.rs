@@ -19,7 +19,7 @@ pub async fn run(config: Config) -> anyhow::Result<ExitCode> {
     let mut report = Report::default();
     report.check("configuration", check_configuration(&config).await);
     check_providers(&config, &mut report).await;
-check_channels(&config, &mut report).await;
+    check_channels(&config, &mut report).await;
 
     let engine = report.require("engine", connect(&config).await);
     let mut has_image = false;
@@ -71,7 +71,8 @@ async fn check_channels(config: &Config, report: &mut Report) {
     let bots = config.channels().inspect_err(|error| report.fail("channels", error)).unwrap_or_default();
     let checkups = futures::future::join_all(bots.iter().map(|bot| bot.check())).await;
     for (bot, checkup) in bots.iter().zip(checkups) {
-        let warnings = report.require(bot.name, checkup.map(|it| (it.warnings, it.found)).map_err(Into::into));
+        let warnings =
+            report.require(bot.name, checkup.map(|it| (it.warnings, it.found)).map_err(Into::into));
         warnings.iter().flatten().for_each(|warning| report.warn(bot.name, warning));
     }
 }
