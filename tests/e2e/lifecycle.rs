@@ -439,3 +439,19 @@ async fn nothing_is_left_of_a_probe_a_backup_or_a_measuring_that_was_cut_across(
     second_gate.cancel();
     eventually("the volume goes again", async || bridge.install.volumes().len() == 1).await;
 }
+
+#[tokio::test]
+async fn a_missing_home_is_reported_as_lost_unless_it_was_never_made() {
+    let mut bridge = Bridge::start().await;
+    bridge.agent("a").configure(json!({})).await;
+    bridge.install.sql("UPDATE agents SET sandbox = lower(hex(randomblob(12)))").await;
+    bridge.crash_and_restart().await;
+    let agent = bridge.agent("a");
+    assert_eq!(agent.said("printf first").await, "first");
+
+    let container = agent.container().await;
+    let home = docker(&["inspect", "--format", "{{.Name}}", &container]);
+    docker(&["rm", "--force", &container]);
+    docker(&["volume", "rm", home.trim_start_matches('/')]);
+    eventually("the model is told", async || agent.said("true").await.contains("all earlier files are gone")).await;
+}

@@ -139,7 +139,7 @@ async fn a_waiting_turn_lets_its_sandbox_sleep_and_survives_a_crash() {
     assert_eq!(chat.agent.sandbox().await["state"], "stopped");
     assert_eq!(go_on(&chat, &turn, "allow").await["text"], "1");
     assert_eq!(chat.wait(&behind).await["text"], "2");
-    assert_eq!(last_results(&provider, 1)[0].trim(), "once");
+    assert_eq!(last_results(&provider, 1)[0].matches("once").count(), 1);
 }
 
 #[tokio::test]

@@ -7,7 +7,7 @@ use crate::agent::{Agent, AgentId, SandboxId};
 use crate::audit::PendingVerdicts;
 use crate::secrets::{Secrets, Vault};
 use crate::settings::Settings;
-use crate::store::{AgentRecord, Change, Commit, Store, StoreError};
+use crate::store::{AgentRecord, Change, Commit, Page, Store, StoreError};
 use crate::usage::Charge;
 
 pub struct Records {
@@ -62,6 +62,11 @@ impl Records {
     /// The agent whose sandbox this is.
     pub async fn owner(&self, sandbox: &SandboxId) -> Result<Option<Agent>, StoreError> {
         self.store.owner_of_sandbox(sandbox).await?.map(|record| self.agent_from(record)).transpose()
+    }
+
+    /// Whether the agent has done anything that the audit log still knows of.
+    pub async fn has_called(&self, agent: &AgentId) -> Result<bool, StoreError> {
+        Ok(!self.store.audit(agent, &Page { after: None, limit: 1 }).await?.is_empty())
     }
 
     /// Adds to the usage ledger how long these agents' sandboxes have run.

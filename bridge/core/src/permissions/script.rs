@@ -27,6 +27,8 @@ const STRUCTURE: &str = "program list pipeline subshell negated_command redirect
 const WRAPPERS: &str = "sudo doas env command builtin exec nohup nice ionice setsid stdbuf time timeout xargs watch \
     flock chroot find busybox strace coproc";
 
+const KEYWORDS: &str = "! } if then elif else fi for select while until do done case esac function";
+
 const SHELLS: &str = "bash sh dash zsh ash ksh";
 
 /// Programs that run or destroy whatever they are given, so that only the very same use of one is remembered.
@@ -129,6 +131,8 @@ impl<'a> Reader<'a> {
             "variable_assignment" if node.parent().is_some_and(|parent| is_command(parent.kind())) => {}
             "compound_statement" if text.starts_with('{') => {}
             "expansion" if is_plain_expansion(text) => {}
+            // Within one, the parser passes over much that bash runs.
+            "expansion" if text.contains(['(', '`', '\\', '\n']) => return false,
             kind if is_in(STRUCTURE, kind) => {}
             // Assignments, tests and arithmetic, which can all change what a later command does.
             _ => self.parts.push(Part::written(text.to_owned())),
@@ -145,6 +149,8 @@ impl<'a> Reader<'a> {
         let words: Vec<_> = words.into_iter().map(|word| self.word(word)).collect();
         let settings: String = settings.iter().map(|setting| format!("{} ", self.text(*setting))).collect();
         let mut part = Part::written(format!("{settings}{}", spell(&words)));
+        // The parser took a keyword for a program, so it has misread the commands around it.
+        self.parts.extend(words.first().filter(|first| is_in(KEYWORDS, &first.text)).map(|_| Part::unknown()));
         let is_wrapped = words.first().is_some_and(|first| is_in(WRAPPERS, program(first)));
         // Which of a wrapper's arguments is the program differs for each, so every one may be.
         for start in 0..words.len().min(if is_wrapped { MAX_WORDS_BEHIND_WRAPPER } else { 1 }) {

@@ -45,7 +45,8 @@ pub enum Found {
     Stopped,
     /// It was made, but never started.
     Unused,
-    /// Nothing that could be used.
+    /// Only its `/root`.
+    Home,
     Nothing,
 }
 
@@ -89,11 +90,13 @@ impl Containers {
                     self.engine.remove_container(&name(id)).await?;
                 }
                 self.runner.ensure_installed(&shape.image).await?;
+                let home = found(self.engine.docker.inspect_volume(&name(id)).await);
+                let home = home.map_err(self.engine.failed_to("inspect the sandbox's volume"))?;
                 let container = shape.container(self.labels(id), name(id), self.runner.mount());
                 for warning in self.create_named(id, container).await? {
                     tracing::warn!(sandbox = %id, warning, "Docker warns");
                 }
-                Found::Nothing
+                home.map_or(Found::Nothing, |_| Found::Home)
             }
         };
         let started = self.engine.docker.start_container(&name(id), None).await;

@@ -124,7 +124,9 @@ impl Sandbox {
             Found::Running => (None, None),
             Found::Unused => (Some("new"), None),
             Found::Stopped => (Some("stopped"), Some(Loss::Processes)),
-            Found::Nothing => (Some("new"), Some(Loss::Packages)),
+            Found::Home => (Some("new"), Some(Loss::Packages)),
+            // A bridge may have died between naming the sandbox and making it, and then nothing is lost.
+            Found::Nothing => (Some("new"), self.host.records.has_called(&self.agent).await?.then_some(Loss::Everything)),
         };
         if let Some(from) = from {
             metrics::counter!("gangway_sandbox_starts_total", "from" => from).increment(1);
