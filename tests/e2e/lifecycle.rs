@@ -453,5 +453,6 @@ async fn a_missing_home_is_reported_as_lost_unless_it_was_never_made() {
     let home = docker(&["inspect", "--format", "{{.Name}}", &container]);
     docker(&["rm", "--force", &container]);
     docker(&["volume", "rm", home.trim_start_matches('/')]);
-    eventually("the model is told", async || agent.said("true").await.contains("all earlier files are gone")).await;
+    eventually("the model is told", async || agent.said("true").await.contains("all earlier files are gone"))
+        .await;
 }

@@ -148,7 +148,9 @@ impl Pending {
             redactor.text(subjects.iter().map(Subject::text).collect::<Vec<_>>().join(" ").trim().to_owned());
         let summary = one_line(&format!("{tool} {named}"));
         let mut others = arguments.clone();
-        others.retain(|_, value| diff.is_none() && !value.is_number() && value.as_str().map(str::trim) != Some(&named));
+        others.retain(|_, value| {
+            diff.is_none() && !value.is_number() && value.as_str().map(str::trim) != Some(&named)
+        });
         let detail = [
             (!summary.ends_with(&named)).then_some(named),
             (!others.is_empty()).then(|| format!("{:#}", Value::Object(others))),

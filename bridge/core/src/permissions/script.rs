@@ -150,7 +150,8 @@ impl<'a> Reader<'a> {
         let settings: String = settings.iter().map(|setting| format!("{} ", self.text(*setting))).collect();
         let mut part = Part::written(format!("{settings}{}", spell(&words)));
         // The parser took a keyword for a program, so it has misread the commands around it.
-        self.parts.extend(words.first().filter(|first| is_in(KEYWORDS, &first.text)).map(|_| Part::unknown()));
+        self.parts
+            .extend(words.first().filter(|first| is_in(KEYWORDS, &first.text)).map(|_| Part::unknown()));
         let is_wrapped = words.first().is_some_and(|first| is_in(WRAPPERS, program(first)));
         // Which of a wrapper's arguments is the program differs for each, so every one may be.
         for start in 0..words.len().min(if is_wrapped { MAX_WORDS_BEHIND_WRAPPER } else { 1 }) {
@@ -239,10 +240,13 @@ impl<'a> Reader<'a> {
         };
         let (start, body) = (text_of("heredoc_start"), text_of("heredoc_body"));
         let end = start.replace(['\'', '"', '\\'], "");
-        let ends_at_line_start = self.text(heredoc).lines().next_back().map(str::trim_start) == Some(&end);
+        let indent: &[char] = if self.text(heredoc).contains("<<-") { &['\t'] } else { &[] };
+        let last_line = self.text(heredoc).rsplit('\n').next().map(|line| line.trim_start_matches(indent));
+        let after = self.script.get(heredoc.end_byte()..).and_then(|rest| rest.chars().next());
         (end == start && has_substitution(body))
             || body.lines().any(|line| line.trim() == end)
-            || !ends_at_line_start
+            || last_line != Some(&end)
+            || after.is_some_and(|next| next != '\n')
     }
 
     fn text(&self, node: Node) -> &'a str {

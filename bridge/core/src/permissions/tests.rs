@@ -94,6 +94,7 @@ fn a_rule_allows_a_script_only_if_it_allows_every_command() {
         "./git status",
         "git status 'unclosed",
         "! if git status; then rm x; fi",
+        "cat <<E\nE | cat # $(rm x)",
         "",
     ] {
         assert_eq!(effect(Preset::Ask, &rules, script(asked)), Effect::Ask, "{asked}");

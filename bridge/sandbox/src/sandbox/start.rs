@@ -126,7 +126,9 @@ impl Sandbox {
             Found::Stopped => (Some("stopped"), Some(Loss::Processes)),
             Found::Home => (Some("new"), Some(Loss::Packages)),
             // A bridge may have died between naming the sandbox and making it, and then nothing is lost.
-            Found::Nothing => (Some("new"), self.host.records.has_called(&self.agent).await?.then_some(Loss::Everything)),
+            Found::Nothing => {
+                (Some("new"), self.host.records.has_called(&self.agent).await?.then_some(Loss::Everything))
+            }
         };
         if let Some(from) = from {
             metrics::counter!("gangway_sandbox_starts_total", "from" => from).increment(1);
