@@ -47,7 +47,19 @@ async fn plain_chat_starts_no_sandbox_and_carries_instructions_and_tools_md() {
 
     let seen = provider.seen();
     assert_has!(seen[0].system, "# Instructions\n\nBe brief.\n\n# TOOLS.md\n\nUse rg.\nNot grep.");
-    assert_eq!(seen[0].tools, ["terminal", "file_read", "file_write", "file_list", "http_request"]);
+    assert_eq!(
+        seen[0].tools,
+        [
+            "terminal",
+            "file_read",
+            "file_write",
+            "file_list",
+            "http_request",
+            "send_file",
+            "ask_user",
+            "notify_user"
+        ]
+    );
     assert!(
         seen[0].user_texts[0].starts_with("Hi\n\n[Sent ")
             && seen[0].user_texts[0].ends_with("UTC by \"Zoë\"]")
