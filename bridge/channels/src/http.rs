@@ -19,6 +19,8 @@ pub fn client() -> Result<reqwest::Client> {
     let builder = reqwest::Client::builder().connect_timeout(CONNECT_PATIENCE).timeout(REQUEST_PATIENCE);
     Ok(builder
         .retry(reqwest::retry::never())
+        // After a redirect it would pass on the URL, which can hold a token.
+        .referer(false)
         .user_agent(concat!("Gangway/", env!("CARGO_PKG_VERSION")))
         .build()?)
 }

@@ -19,6 +19,7 @@ macro_rules! suite {
 mod delivery;
 mod discord;
 mod people;
+mod shared_layer;
 mod slack;
 mod telegram;
 
