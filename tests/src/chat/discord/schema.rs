@@ -1,0 +1,52 @@
+//! Checking requests against Discord's OpenAPI description.
+
+use std::sync::LazyLock;
+
+use serde_json::Value;
+
+static SPEC: LazyLock<Option<Value>> = LazyLock::new(|| crate::chat::spec("discord.openapi.json.gz"));
+
+/// Takes a moment, which should not fall between two heartbeats.
+pub fn load() {
+    LazyLock::force(&SPEC);
+}
+
+/// What is wrong with a request. `body` is null if it has none.
+pub fn faults(method: &str, path: &[&str], body: &Value) -> Vec<String> {
+    let Some(spec) = &*SPEC else { return Vec::new() };
+    let fits = |template: &str| {
+        let parts: Vec<_> = template.split('/').skip(1).collect();
+        parts.len() == path.len()
+            && parts.iter().zip(path).all(|(part, given)| part.starts_with('{') || part == given)
+    };
+    let paths = spec["paths"].as_object().unwrap().iter().filter(|(template, _)| fits(template));
+    let closest = paths.min_by_key(|(template, _)| template.matches('{').count());
+    let Some(operation) = closest.and_then(|(_, item)| item.get(method.to_lowercase())) else {
+        return vec!["there is no such operation".to_owned()];
+    };
+    let Some(mut schema) = operation.pointer("/requestBody/content/application~1json/schema").cloned() else {
+        return Vec::new();
+    };
+    let mut needed = Value::Null;
+    gather(&schema, spec, &mut needed);
+    schema["components"]["schemas"] = needed;
+    let validator = jsonschema::draft202012::new(&schema).unwrap();
+    validator.iter_errors(body).map(|error| error.to_string()).collect()
+}
+
+/// Copies the schemas that this one refers to. With all the others, each check would take long.
+fn gather(schema: &Value, spec: &Value, needed: &mut Value) {
+    match schema {
+        Value::Object(fields) => fields.values().for_each(|field| gather(field, spec, needed)),
+        Value::Array(items) => items.iter().for_each(|item| gather(item, spec, needed)),
+        Value::String(text) => {
+            if let Some(name) = text.strip_prefix("#/components/schemas/")
+                && needed.get(name).is_none()
+            {
+                needed[name] = spec["components"]["schemas"][name].clone();
+                gather(&spec["components"]["schemas"][name], spec, needed);
+            }
+        }
+        _ => {}
+    }
+}
