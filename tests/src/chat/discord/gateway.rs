@@ -172,7 +172,7 @@ impl World {
         let intents = self.session.as_ref().map_or(0, |session| session.intents);
         let is_direct = message["guild_id"].is_null();
         let people = message["mentions"].as_array().unwrap().iter().chain([&message["author"]]);
-let is_about_bot = people.map(|user| &user["id"]).any(|id| id == objects::BOT);
+        let is_about_bot = people.map(|user| &user["id"]).any(|id| id == objects::BOT);
         if intents & MESSAGE_CONTENT == 0 && !is_direct && !is_about_bot {
             (message["content"], message["attachments"]) = ("".into(), json!([]));
         }

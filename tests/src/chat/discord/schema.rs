@@ -50,3 +50,20 @@ fn gather(schema: &Value, spec: &Value, needed: &mut Value) {
         _ => {}
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_breach_deep_in_a_request_is_found() {
+        let button = |label: &str| json!({"type": 2, "style": 1, "label": label, "custom_id": "a"});
+        let count = |label: &str| {
+            let body = json!({"components": [{"type": 1, "components": [button(label)]}]});
+            faults("POST", &["channels", "1", "messages"], &body).len()
+        };
+        assert_eq!((count("Allow"), count(&"a".repeat(81))), (0, usize::from(SPEC.is_some())));
+    }
+}
