@@ -26,6 +26,7 @@ mod isolation;
 mod lifecycle;
 mod long;
 mod network;
+mod on_demand;
 mod operations;
 mod own_keys;
 mod restart;

@@ -111,10 +111,12 @@ impl Bridge {
                 feed.commit(&*bridge.store, Vec::new(), vec![Change::OpenConversation]).await?;
             }
             let dispatch = Dispatch::direct(&bridge, &agent, feed.as_deref(), &cancel, caller.seed.is_some());
-            let mut calls = dispatch.prepare(open);
+            let names: Vec<_> = open.iter().map(|open| open.call.tool.clone()).collect();
+let mut calls = dispatch.prepare(open);
             bridge.take_answers(&dispatch, &agent, feed.as_deref(), &mut calls).await?;
             let (answered, _) = dispatch.run(calls).await?;
-            Ok(answered.into_iter().map(|Answered { call, result, .. }| (call, result)).collect())
+            // The caller's vendor knows a `tool_call` by that name.
+Ok(answered.into_iter().zip(names).map(|(Answered { call, result, .. }, tool)| (Call { tool, ..call }, result)).collect())
         })
         .await
     }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use gangway_protocol::programs::{LanguageServer, Programs};
 use jiff::tz::TimeZone;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
@@ -73,6 +74,10 @@ settings! {
     max_timeout: Within<1, 600> = Within(120),
     /// Refuse to replace a file that the conversation has not read.
     read_before_overwrite: bool = false,
+    /// Where in the sandbox the programs are that tools run, if not on its `PATH`.
+    programs: Programs = Programs::new(),
+    /// For `lsp`, beside the built-in ones and ahead of them.
+    language_servers: Vec<LanguageServer> = Vec::new(),
     /// The zone in which the model is told the time.
     timezone: Zone = Zone(TimeZone::UTC),
     /// Where the sandbox may connect.
@@ -253,6 +258,11 @@ impl Globs {
     /// Each glob, whether it adds or removes.
     pub fn patterns(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(|glob| glob.trim_start_matches('!'))
+    }
+
+    /// Whether the name itself is in the list.
+    pub fn names(&self, name: &str) -> bool {
+        self.0.iter().any(|glob| glob == name)
     }
 
     pub fn matches(&self, name: &str) -> bool {

@@ -86,13 +86,10 @@ impl Link {
     /// trouble is left for the first call to report.
     pub async fn probe_home(&self) -> Result<(), SandboxError> {
         let context = CallContext {
-            conversation: None,
             working_directory: HOME.to_owned(),
             max_result_bytes: MAX_PROBE_RESULT_BYTES,
             deadline: PROBE_PATIENCE,
-            read_before_overwrite: false,
-            environment: BTreeMap::new(),
-            notes: Vec::new(),
+..CallContext::default()
         };
         let (tool, arguments) = ("terminal".to_owned(), json!({"command": WRITE_PROBE}));
         let call = Call { id: CallId::random(), tool, arguments, context, intent: Intent::Run };

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use gangway_protocol::frames::{CallContext, Output};
 use gangway_protocol::id::CallId;
+use gangway_protocol::programs::Programs;
 use gangway_protocol::result::ToolResult;
 use gangway_protocol::{HOME, text};
 use parking_lot::Mutex;
@@ -63,7 +64,11 @@ impl Context {
         &self.call.environment
     }
 
-    pub fn deadline(&self) -> Duration {
+    pub fn programs(&self) -> &Programs {
+&self.call.programs
+}
+
+pub fn deadline(&self) -> Duration {
         self.call.deadline
     }
 

@@ -11,6 +11,7 @@ mod file;
 mod init;
 mod machine;
 mod picture;
+mod program;
 mod serve;
 mod shell;
 mod spill;

@@ -10,6 +10,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::id::{BootId, CallId};
+use crate::programs::{LanguageServer, Programs};
 use crate::result::{Image, ToolResult};
 
 /// Raised with every change to these messages that an older peer would misread.
@@ -94,7 +95,7 @@ pub enum Intent {
 }
 
 /// What a call needs to know of its agent and conversation.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct CallContext {
     /// Names the conversation's browser tab and its record of files read.
     pub conversation: Option<String>,
@@ -104,6 +105,9 @@ pub struct CallContext {
     pub read_before_overwrite: bool,
     /// Variables for commands. They hold secrets, which a sandbox has only while a call needs them.
     pub environment: BTreeMap<String, String>,
+    pub programs: Programs,
+    /// Those that the operator has added.
+    pub language_servers: Vec<LanguageServer>,
     /// Lines that the result must carry, such as that an argument was lowered.
     pub notes: Vec<String>,
 }

@@ -4,11 +4,12 @@ mod gate;
 mod record;
 
 use std::collections::VecDeque;
+use std::panic::AssertUnwindSafe;
 
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use gangway_protocol::frames::{self, CallContext, Finished, Intent, Output, OutputStream};
 use gangway_protocol::id::BootId;
-use gangway_protocol::tools::Interruption;
+use gangway_protocol::tools::{Interruption, Risk};
 use gangway_protocol::tools::send_file::SentFile;
 use gangway_protocol::{HOME, text};
 use parking_lot::Mutex;
@@ -26,7 +27,7 @@ use crate::pending::Closing;
 use crate::sandbox::Delivery;
 use crate::secrets::Redactor;
 use crate::store::{Change, StoreError};
-use crate::tools::{Checked, MAX_DEADLINE, Work};
+use crate::tools::{Checked, MAX_DEADLINE, Scope, Work};
 use crate::turn::TurnId;
 
 const MAX_PARALLEL_CALLS: usize = 8;
@@ -126,11 +127,17 @@ impl<'a> Dispatch<'a> {
         Self { turn: Some(turn), ..Self::direct(bridge, agent, Some(feed), cancel, false) }
     }
 
+    /// A `tool_call` is replaced by the call that it names, which keeps its id.
     pub fn prepare(&self, calls: Vec<OpenCall>) -> Vec<Ready> {
-        calls
-            .into_iter()
-            .map(|open| Ready { checked: self.check(&open), call: open.call, stage: open.stage })
-            .collect()
+        let prepare = |mut open: OpenCall| {
+            let mut checked = self.check(&open);
+            if let Ok(Checked { work: Work::Forward { tool, arguments }, .. }) = checked {
+                (open.call.tool, open.call.arguments) = (tool, Arguments::Object(arguments));
+                checked = self.check(&open);
+            }
+            Ready { checked, call: open.call, stage: open.stage }
+        };
+        calls.into_iter().map(prepare).collect()
     }
 
     /// Gives each call one stored result, up to one that must wait for a person. Neighbours that may run in parallel
@@ -201,9 +208,35 @@ impl<'a> Dispatch<'a> {
             (Stage::SentTo(boot), checked) => self.send(&call, &boot, checked.ok()).await,
             (Stage::Settled(result), _) => self.conclude(&call, *result, None).await,
             (_, Ok(Checked { work: Work::Notify(text), .. })) => self.notify(&call, text).await,
+            (_, Ok(checked @ Checked { work: Work::Task(_), .. })) => {
+                // No runner has this boot, so it only marks the call as begun.
+                let (entry, changes) = self.started(&call, Some(&BootId::random()));
+                self.commit(vec![entry], changes).await?;
+                self.perform(&call, Some(checked)).await
+            }
             (_, Ok(checked)) => self.start(&call, checked).await,
             (_, Err(reason)) => self.conclude(&call, ToolResult::error(reason), None).await,
         }
+    }
+
+    /// Gets and stores the result of a recorded call that runs in the bridge. Without `checked`, it is not run.
+    async fn perform(&self, call: &Call, checked: Option<Checked>) -> Result<Answered, StoreError> {
+        let result = match checked {
+            Some(Checked { work: Work::Task(task), deadline, notes, .. }) => {
+                let scope = Scope { bridge: self.bridge, agent: self.agent };
+                let running = tokio::time::timeout(deadline, AssertUnwindSafe(task.run(&scope)).catch_unwind());
+                let mut result = match self.cancel.run_until_cancelled(running).await {
+                    Some(Ok(Ok(result))) => result,
+                    Some(Ok(Err(_))) => ToolResult::error("The tool crashed, which is a fault in Gangway."),
+                    Some(Err(_)) => ToolResult::error(format!("Gave up after {} s.", deadline.as_secs())),
+                    None => ToolResult::error("Cancelled while it ran."),
+                };
+                result.content.extend(notes.iter().map(|note| format!("\n[{note}]")));
+                result
+            }
+            _ => ToolResult::error("The outcome is unknown: the bridge stopped during this call."),
+        };
+        self.finish(call, result, Vec::new(), Vec::new(), None).await
     }
 
     async fn notify(&self, call: &Call, text: String) -> Result<Answered, StoreError> {
@@ -238,6 +271,9 @@ impl<'a> Dispatch<'a> {
         boot: &BootId,
         checked: Option<Checked>,
     ) -> Result<Answered, StoreError> {
+        if self.bridge.tools.is_in_bridge(&call.tool) {
+            return self.perform(call, checked.filter(|checked| checked.risk == Risk::Read)).await;
+        }
         let request = self.request(call.id.clone(), &call.tool, checked).await?;
         let live = Mutex::new(Live::default());
         let show = |Output { stream, text }| {
@@ -305,9 +341,9 @@ impl<'a> Dispatch<'a> {
             max_result_bytes: self.agent.settings.max_result_bytes.get() as usize,
             read_before_overwrite: self.agent.settings.read_before_overwrite,
             environment: self.bridge.environment(&self.agent.secrets),
-            deadline,
-            notes,
-        };
+            programs: self.agent.settings.programs.clone(),
+language_servers: self.agent.settings.language_servers.clone(),
+deadline, notes, };
         Ok(frames::Call { id, tool: tool.to_owned(), arguments, context, intent })
     }
 

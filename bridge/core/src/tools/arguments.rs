@@ -89,7 +89,8 @@ fn conform_value(value: Value, schema: &Value, path: &str, notes: &mut Vec<Strin
                 |(index, item)| conform_value(item, &schema["items"], &format!("{path}[{index}]"), notes);
             items.into_iter().enumerate().map(conform_item).collect()
         }
-        ("object", Value::Object(fields)) => conform_object(fields, schema, &format!("{path}."), notes),
+        ("object", fields @ Value::Object(_)) if schema["additionalProperties"] == true => Ok(fields),
+("object", Value::Object(fields)) => conform_object(fields, schema, &format!("{path}."), notes),
         (_, value) => Err(wrong(&value)),
     }
 }
@@ -104,7 +105,7 @@ fn unquoted(value: Value, kind: &str) -> Value {
     parsed.unwrap_or(value)
 }
 
-fn describe(schema: &Value) -> String {
+pub fn describe(schema: &Value) -> String {
     if let Some(choices) = schema["enum"].as_array() {
         return format!("one of {}", choices.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(", "));
     }

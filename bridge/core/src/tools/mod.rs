@@ -3,16 +3,25 @@
 mod arguments;
 pub(crate) mod ask_user;
 mod notify_user;
+#[cfg(test)]
+mod reference;
 mod schema;
+mod tool_call;
+mod tool_search;
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use gangway_protocol::text;
-use gangway_protocol::tools::{Interruption, Limits, Risk, Subject, Tool};
+use gangway_protocol::tools::{Interruption, Limits, Offer, Risk, Subject, Tool};
 use schemars::{Schema, SchemaGenerator};
 use serde_json::{Map, Value};
 use wildmatch::WildMatch;
 
+use crate::Bridge;
+use crate::agent::Agent;
+use crate::message::ToolResult;
 use crate::model::ToolSchema;
 use crate::pending::Question;
 use crate::permissions::Effect;
@@ -28,6 +37,8 @@ pub struct Registered {
     pub name: &'static str,
     /// Adds the schema of the tool's `details` to a generator.
     pub details: fn(&mut SchemaGenerator) -> Schema,
+    offer: Offer,
+    is_in_bridge: bool,
     description: String,
     parameters: Schema,
     fit_schema: fn(&mut Schema, Limits),
@@ -57,6 +68,27 @@ pub(crate) enum Work {
     Sandbox,
     Ask(Question),
     Notify(String),
+    /// Running another call in its place.
+    Forward { tool: String, arguments: Map<String, Value> },
+    Task(Arc<dyn Task>),
+}
+
+/// Work that the bridge does itself. It is dropped at a cancel, and after a crash it is done again only if it only reads.
+#[async_trait]
+pub(crate) trait Task: std::fmt::Debug + Send + Sync {
+    async fn run(&self, scope: &Scope<'_>) -> ToolResult;
+}
+
+/// What a [`Task`] can see.
+pub(crate) struct Scope<'a> {
+    pub bridge: &'a Bridge,
+    pub agent: &'a Agent,
+}
+
+impl Scope<'_> {
+    pub fn max_bytes(&self) -> usize {
+        self.agent.settings.max_result_bytes.get() as usize
+    }
 }
 
 /// A tool that runs in the bridge.
@@ -75,9 +107,9 @@ impl Default for Tools {
             };
         }
         fn in_bridge<T: BridgeTool>() -> Registered {
-            Registered::new::<T>(|arguments, notes| examine(arguments, notes, T::work))
+            Registered { is_in_bridge: true, ..Registered::new::<T>(|arguments, notes| examine(arguments, notes, T::work)) }
         }
-        let own = [in_bridge::<ask_user::AskUser>(), in_bridge::<notify_user::NotifyUser>()];
+        let own = [in_bridge::<ask_user::AskUser>(), in_bridge::<notify_user::NotifyUser>(), in_bridge::<tool_search::ToolSearch>(), in_bridge::<tool_call::ToolCall>(),];
         Self(gangway_protocol::sandbox_tools!(in_sandbox).into_iter().chain(own).collect())
     }
 }
@@ -106,9 +138,26 @@ impl Tools {
         &self.0
     }
 
-    /// The tools of an agent with these settings, as a model is told of them.
+    /// The tools in the list of an agent with these settings.
     pub fn schemas(&self, settings: &Settings) -> Vec<ToolSchema> {
-        self.enabled(settings).map(|tool| tool.schema(settings)).collect()
+        self.schemas_where(settings, |tool| !tool.is_on_demand(settings))
+    }
+
+    /// With those that are on demand.
+    pub fn all_schemas(&self, settings: &Settings) -> Vec<ToolSchema> {
+        self.schemas_where(settings, |_| true)
+    }
+
+    pub(crate) fn core_schemas(&self, settings: &Settings) -> Vec<ToolSchema> {
+        self.schemas_where(settings, |tool| tool.offer == Offer::Core || settings.tools.names(tool.name))
+    }
+
+    pub(crate) fn on_demand(&self, settings: &Settings) -> Vec<&'static str> {
+        self.enabled(settings).filter(|tool| tool.is_on_demand(settings)).map(|tool| tool.name).collect()
+    }
+
+    pub(crate) fn is_in_bridge(&self, name: &str) -> bool {
+        self.0.iter().any(|tool| tool.name == name && tool.is_in_bridge)
     }
 
     /// The tool of this name, or a sentence on which there are.
@@ -136,6 +185,9 @@ impl Tools {
                 names.join(", ")
             ));
         }
+        if settings.language_servers.iter().flatten().any(|server| server.command.is_empty() || server.extensions.is_empty()) {
+            return Err("language_servers: each needs a `command` and `extensions`".to_owned());
+        }
         if rules.iter().any(|rule| rule.admin && rule.decision != Effect::Ask) {
             return Err("rules: `admin` only goes with the decision `ask`".to_owned());
         }
@@ -149,6 +201,10 @@ impl Tools {
         }
     }
 
+    fn schemas_where(&self, settings: &Settings, is_wanted: impl Fn(&Registered) -> bool) -> Vec<ToolSchema> {
+        self.enabled(settings).filter(|tool| is_wanted(tool)).map(|tool| tool.schema(settings)).collect()
+    }
+
     fn enabled(&self, settings: &Settings) -> impl Iterator<Item = &Registered> {
         self.0.iter().filter(|tool| settings.tools.matches(tool.name))
     }
@@ -156,7 +212,7 @@ impl Tools {
 
 /// The argument that best says what a call does, for a line that shows it to a person.
 pub fn gist(arguments: &Map<String, Value>) -> Option<&str> {
-    ["command", "url", "file_path", "directory_path"].iter().find_map(|name| arguments.get(*name)?.as_str())
+    ["command", "url", "file_path", "directory_path", "pattern", "query", "code", "action"].iter().find_map(|name| arguments.get(*name)?.as_str())
 }
 
 impl Registered {
@@ -164,6 +220,8 @@ impl Registered {
         let (description, parameters) = schema::portable::<T>();
         Self {
             name: T::NAME,
+offer: T::OFFER,
+is_in_bridge: false,
             details: SchemaGenerator::subschema_for::<T::Details>,
             description,
             parameters,
@@ -182,6 +240,12 @@ impl Registered {
         arguments::conform(arguments, self.parameters(settings).as_value(), &mut notes)
             .and_then(|arguments| (self.examine)(arguments, notes))
             .map_err(|problem| format!("Not run: {problem}."))
+    }
+
+    /// Not if the agent's `tools` names it exactly, or leaves no other way to reach it.
+    fn is_on_demand(&self, settings: &Settings) -> bool {
+        let is_reachable = [tool_search::ToolSearch::NAME, tool_call::ToolCall::NAME].iter().all(|name| settings.tools.matches(name));
+        self.offer == Offer::OnDemand && is_reachable && !settings.tools.names(self.name)
     }
 
     fn schema(&self, settings: &Settings) -> ToolSchema {
@@ -282,7 +346,7 @@ mod tests {
                 .filter(|inner| inner.is_object())
                 .for_each(check);
         }
-        for tool in Tools::default().schemas(&Settings::default()) {
+        for tool in Tools::default().all_schemas(&Settings::default()) {
             assert!(!tool.description.is_empty() && !tool.description.contains('\n'));
             check(&tool.parameters);
         }

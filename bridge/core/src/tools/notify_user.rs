@@ -1,4 +1,4 @@
-use gangway_protocol::tools::{Risk, Tool};
+use gangway_protocol::tools::{Offer, Risk, Tool};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +18,7 @@ pub struct NotifyUserDetails {}
 
 impl Tool for NotifyUser {
     const NAME: &'static str = "notify_user";
+    const OFFER: Offer = Offer::OnDemand;
     type Details = NotifyUserDetails;
 
     fn risk(&self) -> Risk {

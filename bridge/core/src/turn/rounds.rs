@@ -108,7 +108,7 @@ impl Rounds {
 
     async fn open(&mut self) -> Result<(), Error> {
         self.turn.status = TurnStatus::Running;
-        let prompt = prompt::prompt(&self.agent.settings, &self.bridge.tools);
+        let prompt = prompt::prompt(&self.agent.settings, &self.bridge.tools, self.window());
         let prompt = Some(prompt).filter(|prompt| *prompt != self.history.prompt);
         let auto_approve = self.bridge.conversation(&self.feed.key).await?.auto_approve;
         let started = EventKind::TurnStarted { model: self.input.model.clone(), auto_approve };

@@ -59,13 +59,10 @@ async fn answering<F: Future<Output = io::Result<()>> + Send + 'static>(
 
 async fn call(session: &Session, on_output: &(dyn Fn(Output) + Send + Sync)) -> io::Result<Finished> {
     let context = CallContext {
-        conversation: None,
         working_directory: "/".to_owned(),
         max_result_bytes: 500,
         deadline: BRIEF,
-        read_before_overwrite: false,
-        environment: Default::default(),
-        notes: Vec::new(),
+..CallContext::default()
     };
     let (id, tool) = (CallId::random(), "terminal".to_owned());
     let call = Call { id, tool, arguments: json!({}), context, intent: Intent::Run };

@@ -6,6 +6,7 @@ use axum::extract::State;
 use gangway_core::agent::AgentId;
 use gangway_core::conversation::ConversationId;
 use gangway_core::message::{CallResult, ToolResult};
+use gangway_core::settings::Settings;
 use gangway_core::{Bridge, Caller};
 use gangway_providers::Format;
 use schemars::JsonSchema;
@@ -50,9 +51,16 @@ pub fn routes() -> Routes {
 struct ListQuery {
     /// `openai` unless given.
     format: Option<Format>,
-    /// Include on-demand tools, of which there are none yet.
-    #[serde(default, rename = "all")]
-    _all: bool,
+    /// Include the tools that are on demand.
+    #[serde(default)]
+    all: bool,
+}
+
+impl ListQuery {
+    fn tools(&self, bridge: &Bridge, settings: &Settings) -> Json<List<Value>> {
+        let schemas = if self.all { bridge.tools.all_schemas(settings) } else { bridge.tools.schemas(settings) };
+        Json(List::whole(self.format.unwrap_or(DEFAULT_FORMAT).tools(&schemas)))
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -87,12 +95,7 @@ struct ToolCalls {
 const DEFAULT_FORMAT: Format = Format::Openai;
 
 async fn list(State(bridge): State<Bridge>, Query(query): Query<ListQuery>) -> Json<List<Value>> {
-    Json(List::whole(
-        query
-            .format
-            .unwrap_or(DEFAULT_FORMAT)
-            .tools(&bridge.tools.schemas(&bridge.records.defaults.settings)),
-    ))
+    query.tools(&bridge, &bridge.records.defaults.settings)
 }
 
 async fn list_own(
@@ -100,8 +103,7 @@ async fn list_own(
     Path(path): Path<AgentPath>,
     Query(query): Query<ListQuery>,
 ) -> Result<Json<List<Value>>> {
-    let settings = bridge.settings_for_write(&path.agent).await?;
-    Ok(Json(List::whole(query.format.unwrap_or(DEFAULT_FORMAT).tools(&bridge.tools.schemas(&settings)))))
+    Ok(query.tools(&bridge, &bridge.settings_for_write(&path.agent).await?))
 }
 
 async fn call(

@@ -31,7 +31,7 @@ const BOOTSTRAP: &str = concat!(
 );
 
 /// Added to the image's environment, so that nothing waits for a person and output comes as it is made.
-const UNATTENDED: [(&str, &str); 10] = [
+pub const UNATTENDED: [(&str, &str); 10] = [
     ("TERM", "dumb"),
     ("NO_COLOR", "1"),
     ("PAGER", "cat"),
@@ -175,7 +175,7 @@ fn best_shell<T>(start: impl Fn(&'static str) -> io::Result<T>) -> io::Result<T>
 }
 
 /// What every shell adds to the image's environment.
-fn identity() -> impl Iterator<Item = (&'static str, &'static str)> {
+pub fn identity() -> impl Iterator<Item = (&'static str, &'static str)> {
     let language = std::env::var_os("LANG").is_none().then_some(("LANG", "C.UTF-8"));
     [("HOME", HOME), ("USER", "root")].into_iter().chain(language)
 }

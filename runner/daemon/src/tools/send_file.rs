@@ -13,7 +13,7 @@ use crate::context::Context;
 use crate::file::{self, name};
 
 /// Below the home folder, so that copies outlast a reset and are backed up.
-const FOLDER: &str = ".sent";
+const FOLDER: &str = ".gangway/sent";
 
 const MAX_AGE: Duration = Duration::from_hours(7 * 24);
 

@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Risk, Subject, Tool, number, yes};
+use super::{Offer, Risk, Subject, Tool, number, yes};
 
 /// List a folder, sorted, with each entry's type and size.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -59,6 +59,7 @@ pub enum EntryKind {
 
 impl Tool for FileList {
     const NAME: &'static str = "file_list";
+    const OFFER: Offer = Offer::Core;
     type Details = FileListDetails;
 
     fn risk(&self) -> Risk {

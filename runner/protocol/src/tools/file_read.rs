@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Risk, Subject, Tool, number};
+use super::{Offer, Risk, Subject, Tool, number};
 
 /// Read a file: text with line numbers, an image as a picture, a PDF as text by page, a notebook as cells. A long
 /// file stops early and says how to continue.
@@ -83,6 +83,7 @@ pub struct ReadOn {
 
 impl Tool for FileRead {
     const NAME: &'static str = "file_read";
+    const OFFER: Offer = Offer::Core;
     type Details = FileReadDetails;
 
     fn risk(&self) -> Risk {

@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Risk, Subject, Tool};
+use super::{Offer, Risk, Subject, Tool};
 
 /// Write text to a file, replacing it or appending to it. Missing folders are made, and an existing file keeps its
 /// mode and encoding.
@@ -40,6 +40,7 @@ pub enum WriteOutcome {
 
 impl Tool for FileWrite {
     const NAME: &'static str = "file_write";
+    const OFFER: Offer = Offer::Core;
     const HAS_DIFF: bool = true;
     type Details = FileWriteDetails;
 

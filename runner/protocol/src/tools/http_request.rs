@@ -4,7 +4,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Risk, Subject, Tool, number};
+use super::{Offer, Risk, Subject, Tool, number};
 
 /// Time to decode and save a body that came until the last moment.
 const SAVE_ALLOWANCE: Duration = Duration::from_secs(15);
@@ -70,6 +70,7 @@ pub enum Incomplete {
 
 impl Tool for HttpRequest {
     const NAME: &'static str = "http_request";
+    const OFFER: Offer = Offer::Core;
     type Details = HttpRequestDetails;
 
     fn risk(&self) -> Risk {

@@ -46,6 +46,8 @@ pub trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
     /// The outcome as fields, for programs.
     type Details: Serialize + JsonSchema;
 
+    const OFFER: Offer = Offer::Listed;
+
     /// Whether the runner can say beforehand what a call would change.
     const HAS_DIFF: bool = false;
 
@@ -73,6 +75,16 @@ pub trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
     fn interrupted(_how: Interruption) -> Option<Self::Details> {
         None
     }
+}
+
+/// When a model has a tool in its list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Offer {
+    /// Even if its window is small.
+    Core,
+    Listed,
+    /// It is only told the name, and goes through `tool_search` and `tool_call`.
+    OnDemand,
 }
 
 /// What a call can do, at worst.

@@ -3,7 +3,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Interruption, Limits, Risk, Subject, Tool, number};
+use super::{Interruption, Limits, Offer, Risk, Subject, Tool, number};
 
 const DEFAULT_TIMEOUT_SECONDS: u32 = 30;
 
@@ -63,6 +63,7 @@ pub enum Outcome {
 
 impl Tool for Terminal {
     const NAME: &'static str = "terminal";
+    const OFFER: Offer = Offer::Core;
     type Details = TerminalDetails;
 
     fn risk(&self) -> Risk {

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::web_page::{VISIT_DEADLINE, Visit};
-use super::{Risk, Subject, Tool};
+use super::{Offer, Risk, Subject, Tool};
 
 /// Open a page in Chromium and read it as Markdown, after its JavaScript has run. Controls show their CSS
 /// selectors. The tab and its logins persist. It also opens localhost and file:// URLs, and saves downloads.
@@ -38,6 +38,7 @@ pub struct Link {
 
 impl Tool for WebBrowse {
     const NAME: &'static str = "web_browse";
+    const OFFER: Offer = Offer::Core;
     type Details = WebBrowseDetails;
 
     fn risk(&self) -> Risk {

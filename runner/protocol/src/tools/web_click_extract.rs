@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::web_page::{VISIT_DEADLINE, Visit};
-use super::{Risk, Subject, Tool};
+use super::{Offer, Risk, Subject, Tool};
 
 const MAX_ACTIONS: usize = 50;
 
@@ -85,6 +85,7 @@ impl Action {
 
 impl Tool for WebClickExtract {
     const NAME: &'static str = "web_click_extract";
+    const OFFER: Offer = Offer::Core;
     type Details = WebClickExtractDetails;
 
     fn risk(&self) -> Risk {

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::web_page::{VISIT_DEADLINE, Visit};
-use super::{Risk, Subject, Tool};
+use super::{Offer, Risk, Subject, Tool};
 
 /// Open a page in Chromium and get the elements that match a CSS selector: their text, or one attribute.
 /// A table comes as rows.
@@ -28,6 +28,7 @@ pub struct WebScrapeDetails {
 
 impl Tool for WebScrape {
     const NAME: &'static str = "web_scrape";
+    const OFFER: Offer = Offer::Core;
     type Details = WebScrapeDetails;
 
     fn risk(&self) -> Risk {

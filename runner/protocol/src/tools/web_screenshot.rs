@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::web_page::{VISIT_DEADLINE, Visit};
-use super::{Risk, Subject, Tool, yes};
+use super::{Offer, Risk, Subject, Tool, yes};
 
 /// Open a page in Chromium, save a PNG of it, and see it.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -32,6 +32,7 @@ pub struct WebScreenshotDetails {
 
 impl Tool for WebScreenshot {
     const NAME: &'static str = "web_screenshot";
+    const OFFER: Offer = Offer::Core;
     type Details = WebScreenshotDetails;
 
     fn risk(&self) -> Risk {

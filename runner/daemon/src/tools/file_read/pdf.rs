@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
+use gangway_protocol::programs::Program;
 use gangway_protocol::text;
 use gangway_protocol::tools::file_read::{FileKind, FileRead, FileReadDetails, ReadOn};
 use tokio::io::{AsyncRead, AsyncReadExt};
@@ -15,7 +16,6 @@ use super::excerpt::{Excerpt, Layout};
 use super::lines::{Place, Text};
 use super::{Reading, report};
 use crate::context::Context;
-use crate::system;
 use crate::tools::blocking;
 
 /// More than a result holds, and few enough that each read of a long book is quick.
@@ -31,11 +31,11 @@ const TIME_LIMIT: Duration = Duration::from_secs(25);
 const NO_TEXT: &str = "(no text; to see this page, make an image of it with `pdftoppm -png`)";
 
 pub async fn read(path: &Path, call: FileRead, context: &Context) -> io::Result<Reading> {
-    let total = count_pages(path).await?;
+    let total = count_pages(path, context).await?;
     let asked = parse_range(call.pages.as_deref().unwrap_or_default(), total)?;
     let (first, last) = (*asked.start(), *asked.end().min(&asked.start().saturating_add(MAX_PAGES - 1)));
     let options = ["-layout", "-enc", "UTF-8", "-f", &first.to_string(), "-l", &last.to_string()];
-    let extracted = run(Command::new("pdftotext").args(options).arg(path).arg("-")).await?;
+    let extracted = run(context, Program::Pdftotext, |command| command.args(options).arg(path).arg("-")).await?;
 
     let (mut rendered, mut starts) = (String::new(), Vec::new());
     for (number, page) in (first..=last).zip(extracted.split('\x0c').chain(std::iter::repeat(""))) {
@@ -101,24 +101,16 @@ fn parse_range(pages: &str, total: u32) -> io::Result<RangeInclusive<u32>> {
     }
 }
 
-async fn count_pages(path: &Path) -> io::Result<u32> {
-    let facts = run(Command::new("pdfinfo").arg(path)).await?;
+async fn count_pages(path: &Path, context: &Context) -> io::Result<u32> {
+    let facts = run(context, Program::Pdfinfo, |command| command.arg(path)).await?;
     // From the end, since the title comes first and can hold anything.
     let pages = facts.lines().rev().find_map(|line| line.strip_prefix("Pages:")?.trim().parse().ok());
     pages.ok_or_else(|| io::Error::other("it is a PDF without pages"))
 }
 
-async fn run(command: &mut Command) -> io::Result<String> {
-    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
-    let mut child = command.spawn().map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound => {
-            io::Error::other("PDFs need Poppler, so run `apt-get install poppler-utils`")
-        }
-        _ => error,
-    })?;
-    if let Some(process) = child.id() {
-        system::prefer_as_memory_victim(process);
-    }
+async fn run(context: &Context, program: Program, prepare: impl FnOnce(&mut Command) -> &mut Command) -> io::Result<String> {
+    let mut child =
+        context.start(program, |command| prepare(command).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
     let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).ok_or(io::ErrorKind::BrokenPipe)?;
     let finishing = async { tokio::try_join!(output(stdout), complaint(stderr), child.wait()) };
     let (output, complaint, status) = tokio::time::timeout(TIME_LIMIT, finishing)
