@@ -25,16 +25,28 @@ async fn a_model_finds_and_runs_a_tool_that_is_not_in_its_list() {
     assert_eq!(chat.say("Go").await["text"], "Done.");
 
     let seen = provider.seen();
-    assert!(seen.iter().all(|request| (&request.tools, &request.system) == (&seen[0].tools, &seen[0].system)));
+    assert!(
+        seen.iter().all(|request| (&request.tools, &request.system) == (&seen[0].tools, &seen[0].system))
+    );
     assert_lacks!(seen[0].tools.join(" "), "notify_user");
     assert_has!(seen[0].system, "notify_user");
-    let expected = [r#""required":["text"]"#, "has been told", "no parameter `txt`", "denies it", "itself", "There is no tool"];
+    let expected = [
+        r#""required":["text"]"#,
+        "has been told",
+        "no parameter `txt`",
+        "denies it",
+        "itself",
+        "There is no tool",
+    ];
     for (result, part) in seen[2].results.iter().zip(expected) {
         assert_has!(result.content, part);
     }
     let events = chat.events().await;
     let started: Vec<_> = events.iter().filter(|event| event["type"] == "call.started").collect();
-    assert_eq!((&started[1]["tool"], &started[1]["arguments"]), (&json!("notify_user"), &json!({"text": "Halfway"})));
+    assert_eq!(
+        (&started[1]["tool"], &started[1]["arguments"]),
+        (&json!("notify_user"), &json!({"text": "Halfway"}))
+    );
     assert_eq!(chat.agent.sandbox().await["state"], "none");
 }
 

@@ -112,11 +112,15 @@ impl Bridge {
             }
             let dispatch = Dispatch::direct(&bridge, &agent, feed.as_deref(), &cancel, caller.seed.is_some());
             let names: Vec<_> = open.iter().map(|open| open.call.tool.clone()).collect();
-let mut calls = dispatch.prepare(open);
+            let mut calls = dispatch.prepare(open);
             bridge.take_answers(&dispatch, &agent, feed.as_deref(), &mut calls).await?;
             let (answered, _) = dispatch.run(calls).await?;
             // The caller's vendor knows a `tool_call` by that name.
-Ok(answered.into_iter().zip(names).map(|(Answered { call, result, .. }, tool)| (Call { tool, ..call }, result)).collect())
+            Ok(answered
+                .into_iter()
+                .zip(names)
+                .map(|(Answered { call, result, .. }, tool)| (Call { tool, ..call }, result))
+                .collect())
         })
         .await
     }

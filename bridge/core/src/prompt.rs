@@ -52,7 +52,10 @@ pub fn prompt(settings: &Settings, tools: &Tools, window: Option<u32>) -> Prompt
     let mut system = SYSTEM.to_owned();
     let on_demand = tools.on_demand(settings);
     if !is_small && !on_demand.is_empty() {
-        system += &format!("\n\nMore tools, to look up with `tool_search` and run with `tool_call`: {}.", on_demand.join(", "));
+        system += &format!(
+            "\n\nMore tools, to look up with `tool_search` and run with `tool_call`: {}.",
+            on_demand.join(", ")
+        );
     }
     for (heading, text) in [("Instructions", &settings.instructions), ("TOOLS.md", &settings.tools_md)] {
         if !text.as_str().trim().is_empty() {
@@ -91,7 +94,7 @@ mod tests {
     #[test]
     fn the_default_prompt_with_its_tools_is_under_16_kb() {
         let prompt = prompt(&Settings::default(), &Tools::default(), None);
- let bytes = serde_json::to_string(&prompt).unwrap().len();
+        let bytes = serde_json::to_string(&prompt).unwrap().len();
         assert!(bytes < 16_000, "{bytes}");
     }
 

@@ -1,6 +1,5 @@
 //! What all of an install's sandboxes share, and how a link to one is opened.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -89,7 +88,7 @@ impl Link {
             working_directory: HOME.to_owned(),
             max_result_bytes: MAX_PROBE_RESULT_BYTES,
             deadline: PROBE_PATIENCE,
-..CallContext::default()
+            ..CallContext::default()
         };
         let (tool, arguments) = ("terminal".to_owned(), json!({"command": WRITE_PROBE}));
         let call = Call { id: CallId::random(), tool, arguments, context, intent: Intent::Run };

@@ -65,10 +65,10 @@ impl Context {
     }
 
     pub fn programs(&self) -> &Programs {
-&self.call.programs
-}
+        &self.call.programs
+    }
 
-pub fn deadline(&self) -> Duration {
+    pub fn deadline(&self) -> Duration {
         self.call.deadline
     }
 

@@ -21,14 +21,20 @@ impl Context {
     }
 
     /// Starts a program once `prepare` has given it its arguments and streams. An error says what to do.
-    pub fn start(&self, program: Program, prepare: impl FnOnce(&mut Command) -> &mut Command) -> io::Result<Child> {
+    pub fn start(
+        &self,
+        program: Program,
+        prepare: impl FnOnce(&mut Command) -> &mut Command,
+    ) -> io::Result<Child> {
         let chosen = self.programs().get(&program);
         let path = chosen.map_or(program.usual_name(), String::as_str);
         spawn(prepare(&mut self.command(path))).map_err(|error| match (error.kind(), chosen) {
             (io::ErrorKind::NotFound, Some(_)) => {
                 io::Error::other(format!("{path}, which the `programs` setting names, does not exist"))
             }
-            (io::ErrorKind::NotFound, None) => io::Error::other(format!("`{path}` is missing, so {}", program.remedy())),
+            (io::ErrorKind::NotFound, None) => {
+                io::Error::other(format!("`{path}` is missing, so {}", program.remedy()))
+            }
             _ => error,
         })
     }
@@ -37,7 +43,9 @@ impl Context {
 /// The process is the kernel's first choice when memory runs out.
 pub fn spawn(command: &mut Command) -> io::Result<Child> {
     let child = command.spawn().map_err(|error| match error.kind() {
-        io::ErrorKind::WouldBlock => io::Error::other("the sandbox is at its limit of processes (the `pids` setting)"),
+        io::ErrorKind::WouldBlock => {
+            io::Error::other("the sandbox is at its limit of processes (the `pids` setting)")
+        }
         _ => error,
     })?;
     child.id().inspect(|id| system::prefer_as_memory_victim(*id));

@@ -9,8 +9,8 @@ use std::panic::AssertUnwindSafe;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use gangway_protocol::frames::{self, CallContext, Finished, Intent, Output, OutputStream};
 use gangway_protocol::id::BootId;
-use gangway_protocol::tools::{Interruption, Risk};
 use gangway_protocol::tools::send_file::SentFile;
+use gangway_protocol::tools::{Interruption, Risk};
 use gangway_protocol::{HOME, text};
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -224,7 +224,8 @@ impl<'a> Dispatch<'a> {
         let result = match checked {
             Some(Checked { work: Work::Task(task), deadline, notes, .. }) => {
                 let scope = Scope { bridge: self.bridge, agent: self.agent };
-                let running = tokio::time::timeout(deadline, AssertUnwindSafe(task.run(&scope)).catch_unwind());
+                let running =
+                    tokio::time::timeout(deadline, AssertUnwindSafe(task.run(&scope)).catch_unwind());
                 let mut result = match self.cancel.run_until_cancelled(running).await {
                     Some(Ok(Ok(result))) => result,
                     Some(Ok(Err(_))) => ToolResult::error("The tool crashed, which is a fault in Gangway."),
@@ -342,8 +343,10 @@ impl<'a> Dispatch<'a> {
             read_before_overwrite: self.agent.settings.read_before_overwrite,
             environment: self.bridge.environment(&self.agent.secrets),
             programs: self.agent.settings.programs.clone(),
-language_servers: self.agent.settings.language_servers.clone(),
-deadline, notes, };
+            language_servers: self.agent.settings.language_servers.clone(),
+            deadline,
+            notes,
+        };
         Ok(frames::Call { id, tool: tool.to_owned(), arguments, context, intent })
     }
 

@@ -90,7 +90,7 @@ fn conform_value(value: Value, schema: &Value, path: &str, notes: &mut Vec<Strin
             items.into_iter().enumerate().map(conform_item).collect()
         }
         ("object", fields @ Value::Object(_)) if schema["additionalProperties"] == true => Ok(fields),
-("object", Value::Object(fields)) => conform_object(fields, schema, &format!("{path}."), notes),
+        ("object", Value::Object(fields)) => conform_object(fields, schema, &format!("{path}."), notes),
         (_, value) => Err(wrong(&value)),
     }
 }

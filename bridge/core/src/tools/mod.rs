@@ -69,7 +69,10 @@ pub(crate) enum Work {
     Ask(Question),
     Notify(String),
     /// Running another call in its place.
-    Forward { tool: String, arguments: Map<String, Value> },
+    Forward {
+        tool: String,
+        arguments: Map<String, Value>,
+    },
     Task(Arc<dyn Task>),
 }
 
@@ -107,9 +110,17 @@ impl Default for Tools {
             };
         }
         fn in_bridge<T: BridgeTool>() -> Registered {
-            Registered { is_in_bridge: true, ..Registered::new::<T>(|arguments, notes| examine(arguments, notes, T::work)) }
+            Registered {
+                is_in_bridge: true,
+                ..Registered::new::<T>(|arguments, notes| examine(arguments, notes, T::work))
+            }
         }
-        let own = [in_bridge::<ask_user::AskUser>(), in_bridge::<notify_user::NotifyUser>(), in_bridge::<tool_search::ToolSearch>(), in_bridge::<tool_call::ToolCall>(),];
+        let own = [
+            in_bridge::<ask_user::AskUser>(),
+            in_bridge::<notify_user::NotifyUser>(),
+            in_bridge::<tool_search::ToolSearch>(),
+            in_bridge::<tool_call::ToolCall>(),
+        ];
         Self(gangway_protocol::sandbox_tools!(in_sandbox).into_iter().chain(own).collect())
     }
 }
@@ -185,7 +196,12 @@ impl Tools {
                 names.join(", ")
             ));
         }
-        if settings.language_servers.iter().flatten().any(|server| server.command.is_empty() || server.extensions.is_empty()) {
+        if settings
+            .language_servers
+            .iter()
+            .flatten()
+            .any(|server| server.command.is_empty() || server.extensions.is_empty())
+        {
             return Err("language_servers: each needs a `command` and `extensions`".to_owned());
         }
         if rules.iter().any(|rule| rule.admin && rule.decision != Effect::Ask) {
@@ -212,7 +228,9 @@ impl Tools {
 
 /// The argument that best says what a call does, for a line that shows it to a person.
 pub fn gist(arguments: &Map<String, Value>) -> Option<&str> {
-    ["command", "url", "file_path", "directory_path", "pattern", "query", "code", "action"].iter().find_map(|name| arguments.get(*name)?.as_str())
+    ["command", "url", "file_path", "directory_path", "pattern", "query", "code", "action"]
+        .iter()
+        .find_map(|name| arguments.get(*name)?.as_str())
 }
 
 impl Registered {
@@ -220,8 +238,8 @@ impl Registered {
         let (description, parameters) = schema::portable::<T>();
         Self {
             name: T::NAME,
-offer: T::OFFER,
-is_in_bridge: false,
+            offer: T::OFFER,
+            is_in_bridge: false,
             details: SchemaGenerator::subschema_for::<T::Details>,
             description,
             parameters,
@@ -244,7 +262,9 @@ is_in_bridge: false,
 
     /// Not if the agent's `tools` names it exactly, or leaves no other way to reach it.
     fn is_on_demand(&self, settings: &Settings) -> bool {
-        let is_reachable = [tool_search::ToolSearch::NAME, tool_call::ToolCall::NAME].iter().all(|name| settings.tools.matches(name));
+        let is_reachable = [tool_search::ToolSearch::NAME, tool_call::ToolCall::NAME]
+            .iter()
+            .all(|name| settings.tools.matches(name));
         self.offer == Offer::OnDemand && is_reachable && !settings.tools.names(self.name)
     }
 

@@ -19,7 +19,8 @@ This page is generated: after changing a tool, run `GANGWAY_UPDATE_DOCS=1 tests/
 
 #[test]
 fn the_reference_is_current() {
-    let page = Tools::default().all().iter().map(section).fold(INTRODUCTION.to_owned(), |page, tool| page + &tool);
+    let page =
+        Tools::default().all().iter().map(section).fold(INTRODUCTION.to_owned(), |page, tool| page + &tool);
     if std::env::var_os("GANGWAY_UPDATE_DOCS").is_some() {
         std::fs::write(FILE, &page).unwrap();
     }
@@ -35,7 +36,8 @@ fn section(tool: &Registered) -> String {
         text += "\n| Parameter | Takes | Default | Meaning |\n|---|---|---|---|\n";
         add_rows(&mut text, "", &parameters);
     }
-    let mut generator = schemars::generate::SchemaSettings::default().with(|it| it.inline_subschemas = true).into_generator();
+    let mut generator =
+        schemars::generate::SchemaSettings::default().with(|it| it.inline_subschemas = true).into_generator();
     let details = (tool.details)(&mut generator).to_value();
     let fields: Vec<_> = properties(&details).map(|(name, _)| format!("`{name}`")).collect();
     if !fields.is_empty() {
@@ -49,7 +51,12 @@ fn add_rows(table: &mut String, prefix: &str, schema: &Value) {
         let mark = if is_required(schema, name) { "*" } else { "" };
         let default = inner.get("default").map(|value| format!("`{value}`")).unwrap_or_default();
         let meaning = inner["description"].as_str().unwrap_or_default().replace('|', "\\|");
-        writeln!(table, "| `{prefix}{name}`{mark} | {} | {default} | {meaning} |", arguments::describe(inner)).unwrap();
+        writeln!(
+            table,
+            "| `{prefix}{name}`{mark} | {} | {default} | {meaning} |",
+            arguments::describe(inner)
+        )
+        .unwrap();
         add_rows(table, &format!("{prefix}{name}[]."), &inner["items"]);
     }
 }
@@ -63,7 +70,9 @@ fn risks(tool: &Registered, schema: &Value) -> String {
     let mut causes: Vec<(String, Vec<String>)> = vec![(risk(sample(schema)).unwrap(), Vec::new())];
     for (name, inner) in properties(schema) {
         let tries = match inner["enum"].as_array() {
-            Some(choices) => choices.iter().map(|one| (one.clone(), format!("`{}`", one.as_str().unwrap()))).collect(),
+            Some(choices) => {
+                choices.iter().map(|one| (one.clone(), format!("`{}`", one.as_str().unwrap()))).collect()
+            }
             None => vec![(sample(inner), format!("`{name}`"))],
         };
         for (value, cause) in tries {
@@ -87,7 +96,10 @@ fn sample(schema: &Value) -> Value {
         "integer" => json!(1),
         "boolean" => json!(true),
         "array" => json!([sample(&schema["items"])]),
-        _ => properties(schema).filter(|(name, _)| is_required(schema, name)).map(|(name, inner)| (name, sample(inner))).collect(),
+        _ => properties(schema)
+            .filter(|(name, _)| is_required(schema, name))
+            .map(|(name, inner)| (name, sample(inner)))
+            .collect(),
     }
 }
 

@@ -61,7 +61,8 @@ impl Task for ToolSearch {
         }
         let (mut content, mut left_out) = (String::new(), Vec::new());
         for ToolSchema { name, description, parameters } in found {
-            let line = format!("{}\n", json!({"name": name, "description": description, "parameters": parameters}));
+            let line =
+                format!("{}\n", json!({"name": name, "description": description, "parameters": parameters}));
             if content.is_empty() || content.len() + line.len() + NOTICE_BYTES <= scope.max_bytes() {
                 content += &line;
             } else {
@@ -69,7 +70,8 @@ impl Task for ToolSearch {
             }
         }
         if !left_out.is_empty() {
-            content += &gangway_protocol::text::cut_notice(&format!("search for {} by name", left_out.join(", ")));
+            content +=
+                &gangway_protocol::text::cut_notice(&format!("search for {} by name", left_out.join(", ")));
         }
         ToolResult { truncated: !left_out.is_empty(), ..ToolResult::new(content, &details) }
     }
@@ -78,21 +80,29 @@ impl Task for ToolSearch {
 /// A query that is all names gets just those tools.
 fn rank<'a>(query: &str, tools: &'a [ToolSchema]) -> Vec<&'a ToolSchema> {
     let query = query.to_lowercase();
-    let words = query.split(|next: char| !next.is_alphanumeric() && next != '_').filter(|word| !word.is_empty());
+    let words =
+        query.split(|next: char| !next.is_alphanumeric() && next != '_').filter(|word| !word.is_empty());
     let words: Vec<_> = words.take(MAX_KEYWORDS).collect();
     if words.iter().all(|word| tools.iter().any(|tool| tool.name == *word)) {
         return tools.iter().filter(|tool| words.contains(&tool.name.as_str())).collect();
     }
     let score = |tool: &ToolSchema| {
-        let places = [(tool.name.clone(), 10), (tool.description.to_lowercase(), 3), (tool.parameters.to_string().to_lowercase(), 1)];
-        let keywords = words.iter().flat_map(|word| word.split('_')).filter(|word| word.len() >= MIN_KEYWORD_BYTES);
+        let places = [
+            (tool.name.clone(), 10),
+            (tool.description.to_lowercase(), 3),
+            (tool.parameters.to_string().to_lowercase(), 1),
+        ];
+        let keywords =
+            words.iter().flat_map(|word| word.split('_')).filter(|word| word.len() >= MIN_KEYWORD_BYTES);
         let weigh = |word: &str| {
-            let singular = word.strip_suffix('s').filter(|stem| stem.len() >= MIN_KEYWORD_BYTES).unwrap_or(word);
+            let singular =
+                word.strip_suffix('s').filter(|stem| stem.len() >= MIN_KEYWORD_BYTES).unwrap_or(word);
             places.iter().filter(|(text, _)| text.contains(singular)).map(|(_, weight)| weight).sum::<u32>()
         };
         keywords.map(weigh).sum::<u32>() + if words.contains(&tool.name.as_str()) { 100 } else { 0 }
     };
-    let mut scored: Vec<_> = tools.iter().map(|tool| (score(tool), tool)).filter(|(score, _)| *score > 0).collect();
+    let mut scored: Vec<_> =
+        tools.iter().map(|tool| (score(tool), tool)).filter(|(score, _)| *score > 0).collect();
     scored.sort_by_key(|(score, _)| Reverse(*score));
     scored.into_iter().take(MAX_FOUND).map(|(_, tool)| tool).collect()
 }

@@ -62,7 +62,7 @@ async fn call(session: &Session, on_output: &(dyn Fn(Output) + Send + Sync)) -> 
         working_directory: "/".to_owned(),
         max_result_bytes: 500,
         deadline: BRIEF,
-..CallContext::default()
+        ..CallContext::default()
     };
     let (id, tool) = (CallId::random(), "terminal".to_owned());
     let call = Call { id, tool, arguments: json!({}), context, intent: Intent::Run };

@@ -58,7 +58,8 @@ struct ListQuery {
 
 impl ListQuery {
     fn tools(&self, bridge: &Bridge, settings: &Settings) -> Json<List<Value>> {
-        let schemas = if self.all { bridge.tools.all_schemas(settings) } else { bridge.tools.schemas(settings) };
+        let schemas =
+            if self.all { bridge.tools.all_schemas(settings) } else { bridge.tools.schemas(settings) };
         Json(List::whole(self.format.unwrap_or(DEFAULT_FORMAT).tools(&schemas)))
     }
 }

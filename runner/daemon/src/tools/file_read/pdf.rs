@@ -35,7 +35,8 @@ pub async fn read(path: &Path, call: FileRead, context: &Context) -> io::Result<
     let asked = parse_range(call.pages.as_deref().unwrap_or_default(), total)?;
     let (first, last) = (*asked.start(), *asked.end().min(&asked.start().saturating_add(MAX_PAGES - 1)));
     let options = ["-layout", "-enc", "UTF-8", "-f", &first.to_string(), "-l", &last.to_string()];
-    let extracted = run(context, Program::Pdftotext, |command| command.args(options).arg(path).arg("-")).await?;
+    let extracted =
+        run(context, Program::Pdftotext, |command| command.args(options).arg(path).arg("-")).await?;
 
     let (mut rendered, mut starts) = (String::new(), Vec::new());
     for (number, page) in (first..=last).zip(extracted.split('\x0c').chain(std::iter::repeat(""))) {
@@ -108,9 +109,14 @@ async fn count_pages(path: &Path, context: &Context) -> io::Result<u32> {
     pages.ok_or_else(|| io::Error::other("it is a PDF without pages"))
 }
 
-async fn run(context: &Context, program: Program, prepare: impl FnOnce(&mut Command) -> &mut Command) -> io::Result<String> {
-    let mut child =
-        context.start(program, |command| prepare(command).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
+async fn run(
+    context: &Context,
+    program: Program,
+    prepare: impl FnOnce(&mut Command) -> &mut Command,
+) -> io::Result<String> {
+    let mut child = context.start(program, |command| {
+        prepare(command).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped())
+    })?;
     let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).ok_or(io::ErrorKind::BrokenPipe)?;
     let finishing = async { tokio::try_join!(output(stdout), complaint(stderr), child.wait()) };
     let (output, complaint, status) = tokio::time::timeout(TIME_LIMIT, finishing)
