@@ -79,6 +79,47 @@ async fn agents_are_made_changed_inspected_and_deleted() {
 }
 
 #[tokio::test]
+async fn approvals_and_questions_are_listed_answered_and_forgotten() {
+    let provider = Provider::start().await;
+    let bridge = provider.setup().start().await;
+    run(&bridge, "agents create a").await;
+    let set = r#"agents set a permissions=ask rules=[{"tool":"terminal","match":"rm*","decision":"deny"}]"#;
+    let changed = json(&bridge, set).await;
+    assert_eq!((&changed["permissions"], &changed["rules"][0]["match"]), (&json!("ask"), &json!("rm*")));
+    assert_has!(refusal(&bridge, "agents set a rules=[{tool='terminal'}]").await, "write it as JSON");
+
+    provider.script([
+        Step::shell("touch a"),
+        Step::call("ask_user", json!({"question": "Why?"})),
+        Step::text("Oh."),
+    ]);
+    let chat = bridge.agent("a").conversation("c");
+    let turn = chat.say("Go").await;
+    let id = turn["pending"][0]["id"].as_str().unwrap();
+    let listed = run(&bridge, "agents pending a").await;
+    assert!(listed.contains(id) && listed.ends_with("terminal touch a\n"), "{listed}");
+    assert_has!(
+        refusal(&bridge, &format!("agents answer a {id} perhaps")).await,
+        "allow, always, deny or never"
+    );
+    assert_eq!(run(&bridge, &format!("agents answer a {id} never")).await, "terminal touch a: denied.\n");
+    assert_has!(refusal(&bridge, &format!("agents answer a {id} allow")).await, "waits for no answer");
+    chat.wait(&turn).await;
+    let question = json(&bridge, "agents pending a").await["data"][0]["id"].as_str().unwrap().to_owned();
+    assert_eq!(
+        json(&bridge, &format!("agents answer a {question} never mind")).await["answer"],
+        "never mind"
+    );
+    assert_has!(run(&bridge, "agents audit a").await, "approval  denied   never by admin: terminal touch a");
+
+    assert_has!(run(&bridge, "agents rules a").await, "terminal  touch *");
+    let rule = json(&bridge, "agents rules a").await["data"][0]["id"].as_str().unwrap().to_owned();
+    run(&bridge, &format!("agents forget a {rule}")).await;
+    assert_has!(refusal(&bridge, &format!("agents forget a {rule}")).await, rule);
+    assert_eq!(json(&bridge, "agents rules a").await, json!({"data": []}));
+}
+
+#[tokio::test]
 async fn keys_work_until_revoked_and_secrets_are_never_shown() {
     let bridge = Bridge::start().await;
     run(&bridge, "agents create a").await;

@@ -2,64 +2,21 @@
 
 use futures::{SinkExt, StreamExt};
 use gangway_tests::bridge::{ADMIN_KEY, Bridge};
-use gangway_tests::{PATIENCE, assert_has, eventually};
-use pty_process::{Pts, Pty, Size};
+use gangway_tests::terminal::Terminal;
+use gangway_tests::{assert_has, eventually};
+use pty_process::Size;
 use reqwest::Method;
 use rustix::process::{Pid, Signal};
-use rustix::termios::{LocalModes, tcgetattr};
 use serde_json::{Value, json};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::process::Child;
-use tokio::time::timeout;
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 
-struct Terminal {
-    pty: Pty,
-    device: Pts,
-    command: Child,
-}
-
-impl Terminal {
-    async fn open(bridge: &Bridge, key: &str) -> Self {
-        let (pty, device) = pty_process::open().unwrap();
-        pty.resize(Size::new(30, 100)).unwrap();
-        let plain = bridge.install.command(&[]);
-        let command = pty_process::Command::new(plain.get_program())
-            .args(["shell", "--agent", "a"])
-            .current_dir(bridge.install.folder())
-            .env_clear()
-            .envs([("GANGWAY_API_KEY", key), ("TERM", "vt100")])
-            .kill_on_drop(true)
-            .spawn_borrowed(&device);
-        let mut terminal = Self { pty, device, command: command.unwrap() };
-        terminal.expect("# ").await;
-        assert!(terminal.is_raw());
-        terminal
-    }
-
-    async fn press(&mut self, keys: &str) -> &mut Self {
-        self.pty.write_all(keys.as_bytes()).await.unwrap();
-        self
-    }
-
-    async fn expect(&mut self, text: &str) {
-        let mut shown = Vec::new();
-        while !shown.ends_with(text.as_bytes()) {
-            let byte = timeout(PATIENCE / 4, self.pty.read_u8()).await;
-            shown.push(byte.unwrap_or_else(|_| panic!("no {text:?} in {}", shown.escape_ascii())).unwrap());
-        }
-    }
-
-    fn is_raw(&self) -> bool {
-        !tcgetattr(&self.device).unwrap().local_modes.contains(LocalModes::ICANON)
-    }
-
-    async fn assert_ends_restored_with(mut self, exit_code: i32) {
-        assert_eq!(timeout(PATIENCE, self.command.wait()).await.unwrap().unwrap().code(), Some(exit_code));
-        assert!(!self.is_raw());
-    }
+async fn open(bridge: &Bridge, key: &str) -> Terminal {
+    let mut terminal = Terminal::run(&bridge.install, &["shell", "--agent", "a"], key);
+    terminal.expect("# ").await;
+    assert!(terminal.is_raw());
+    terminal
 }
 
 #[tokio::test]
@@ -69,7 +26,7 @@ async fn a_shell_is_a_real_terminal_and_every_end_restores_the_users() {
     let secret = json!({"value": "open-sesame", "env": true});
     bridge.client.ok(Method::PUT, "/v1/agents/a/secrets/WORD", secret).await;
 
-    let mut terminal = Terminal::open(&bridge, ADMIN_KEY).await;
+    let mut terminal = open(&bridge, ADMIN_KEY).await;
     terminal.press("echo $(stty size) $TERM $PWD $WORD $(cat /proc/self/oom_score_adj)\r").await;
     terminal.expect("30 100 vt100 /root open-sesame 1000").await;
     terminal.pty.resize(Size::new(40, 120)).unwrap();
@@ -79,7 +36,7 @@ async fn a_shell_is_a_real_terminal_and_every_end_restores_the_users() {
     terminal.press("seq 20000; exit 7\r").await.expect("19999\r\n20000\r\n").await;
     terminal.assert_ends_restored_with(7).await;
 
-    let mut terminal = Terminal::open(&bridge, ADMIN_KEY).await;
+    let mut terminal = open(&bridge, ADMIN_KEY).await;
     terminal.press("sleep 601 & (echo $((6 * 7))nd; exec sleep 602)\r").await.expect("42nd").await;
     let client = Pid::from_raw(terminal.command.id().unwrap().cast_signed()).unwrap();
     rustix::process::kill_process(client, Signal::TERM).unwrap();
@@ -87,13 +44,13 @@ async fn a_shell_is_a_real_terminal_and_every_end_restores_the_users() {
     eventually("its jobs end", async || agent.shell("pgrep -c sleep || true").await == "0\n").await;
 
     let key = bridge.client.post("/v1/agents/a/keys", json!({})).await;
-    let mut terminal = Terminal::open(&bridge, key["key"].as_str().unwrap()).await;
+    let mut terminal = open(&bridge, key["key"].as_str().unwrap()).await;
     let revoke = format!("/v1/agents/a/keys/{}", key["id"].as_str().unwrap());
     bridge.client.ok(Method::DELETE, &revoke, Value::Null).await;
     terminal.expect("the key was revoked").await;
     terminal.assert_ends_restored_with(1).await;
 
-    let mut terminal = Terminal::open(&bridge, ADMIN_KEY).await;
+    let mut terminal = open(&bridge, ADMIN_KEY).await;
     agent.stop_sandbox().await;
     terminal.expect("the sandbox stopped").await;
     terminal.assert_ends_restored_with(1).await;

@@ -9,6 +9,7 @@ pub mod client;
 pub mod engine;
 pub mod provider;
 pub mod site;
+pub mod terminal;
 
 use std::time::Duration;
 

@@ -1,8 +1,10 @@
 //! The HTTP API, as the commands use it.
 
 mod address;
+pub mod pending;
 pub mod shell;
 pub mod shell_result;
+mod upload;
 
 use std::time::Duration;
 
@@ -11,10 +13,11 @@ use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
 use gangway_core::agent::AgentId;
-use gangway_core::conversation::ConversationKey;
-use gangway_core::event::{Event, SavedFile, Seq};
+use gangway_core::conversation::{Conversation, ConversationKey};
+use gangway_core::event::{Event, Seq};
 use gangway_core::message::ToolResult;
 use gangway_core::model::ModelName;
+use gangway_core::pending::PendingId;
 use gangway_core::turn::{Turn, TurnId};
 use gangway_protocol::text;
 use gangway_protocol::tools::Tool;
@@ -57,7 +60,12 @@ pub enum ClientError {
     #[error("the connection to the bridge broke ({0})")]
     Broken(String),
     #[error("{message}")]
-    Refused { code: String, message: String },
+    Refused {
+        code: String,
+        message: String,
+        /// What must be answered before the request is repeated.
+        pending: Option<PendingId>,
+    },
     #[error("cannot read the bridge's answer ({0}). Use the `gangway` of the same version as the bridge")]
     Unreadable(#[from] serde_json::Error),
 }
@@ -115,6 +123,16 @@ impl Client {
         send(request.header("last-event-id", after), REQUEST_PATIENCE).await.map(events)
     }
 
+    /// `None` if nothing has been said in it.
+    pub async fn conversation(&self, key: &ConversationKey) -> Result<Option<Conversation>> {
+        match fetch(self.in_conversation(Method::GET, key, ""), REQUEST_PATIENCE).await {
+            Err(error) if error.has_code("no_such_conversation") || error.has_code("no_such_agent") => {
+                Ok(None)
+            }
+            found => found.map(Some),
+        }
+    }
+
     pub async fn turn(&self, key: &ConversationKey, turn: &TurnId) -> Result<Turn> {
         fetch(self.in_conversation(Method::GET, key, &format!("/turns/{turn}")), REQUEST_PATIENCE).await
     }
@@ -142,18 +160,21 @@ impl Client {
         Ok(terminal.and_then(|tool| tool["input_schema"]["properties"]["timeout"]["maximum"].as_u64()))
     }
 
+    /// As the key holder's own act, which needs nobody's approval but theirs.
     pub async fn call(&self, key: &ConversationKey, tool: &str, arguments: &Value) -> Result<ToolResult> {
-        let request = self.in_agent(Method::POST, &key.agent, &format!("/tools/{tool}"));
-        fetch(request.query(&[("conversation", &key.conversation)]).json(arguments), SANDBOX_PATIENCE).await
-    }
-
-    pub async fn upload(&self, agent: &AgentId, path: &str, body: reqwest::Body) -> Result<SavedFile> {
-        // Its source sets the pace, and the sandbox gives up on one that stalls.
-        fetch(self.file(Method::PUT, agent, path).body(body), Duration::MAX).await
+        let attempt = || {
+            let request = self.in_agent(Method::POST, &key.agent, &format!("/tools/{tool}"));
+            fetch(request.query(&[("conversation", &key.conversation)]).json(arguments), SANDBOX_PATIENCE)
+        };
+        let result: ToolResult = attempt().await?;
+        let Some(id) = result.details.get("pending") else { return Ok(result) };
+        self.allow(&key.agent, &PendingId::deserialize(id)?).await?;
+        attempt().await
     }
 
     pub async fn download(&self, agent: &AgentId, path: &str) -> Result<Download> {
-        Ok(pieces(send(self.file(Method::GET, agent, path), SANDBOX_PATIENCE).await?).boxed())
+        let get = async || send(self.file(Method::GET, agent, path), SANDBOX_PATIENCE).await;
+        Ok(pieces(self.as_own_act(agent, get).await?).boxed())
     }
 
     pub async fn download_text(
@@ -236,6 +257,8 @@ async fn send(request: RequestBuilder, patience: Duration) -> Result<Response> {
     struct Problem {
         code: String,
         message: String,
+        #[serde(default)]
+        pending: Vec<PendingId>,
     }
 
     let sent = timeout(patience, request.send()).await.map_err(ClientError::broken)?;
@@ -245,7 +268,7 @@ async fn send(request: RequestBuilder, patience: Duration) -> Result<Response> {
         return Ok(response);
     }
     // Any other body is from a proxy in between.
-    let Refusal { error: Problem { code, mut message } } =
+    let Refusal { error: Problem { code, mut message, mut pending } } =
         read(response).await.map_err(|_| ClientError::Broken(status.to_string()))?;
     if status == StatusCode::UNAUTHORIZED {
         message =
@@ -253,7 +276,7 @@ async fn send(request: RequestBuilder, patience: Duration) -> Result<Response> {
                    bridge runs on this host"
                 .to_owned();
     }
-    Err(ClientError::Refused { code, message })
+    Err(ClientError::Refused { code, message, pending: pending.pop() })
 }
 
 async fn fetch<T: DeserializeOwned>(request: RequestBuilder, patience: Duration) -> Result<T> {

@@ -27,20 +27,22 @@ impl Client {
         size: Option<WindowSize>,
         term: Option<String>,
     ) -> Result<ShellSocket> {
-        let request = self
-            .in_agent(Method::GET, agent, "/shell")
-            .query(&Terminal {
-                columns: size.map(|size| size.columns),
-                rows: size.map(|size| size.rows),
-                term,
-            })
-            // HTTP/2 has no upgrades.
-            .version(Version::HTTP_11)
-            .header(CONNECTION, "upgrade")
-            .header(UPGRADE, "websocket")
-            .header(SEC_WEBSOCKET_VERSION, "13")
-            .header(SEC_WEBSOCKET_KEY, generate_key());
-        let upgraded = send(request, SANDBOX_PATIENCE).await?.upgrade().await.map_err(ClientError::broken)?;
+        let request = || {
+            self.in_agent(Method::GET, agent, "/shell")
+                .query(&Terminal {
+                    columns: size.map(|size| size.columns),
+                    rows: size.map(|size| size.rows),
+                    term: term.clone(),
+                })
+                // HTTP/2 has no upgrades.
+                .version(Version::HTTP_11)
+                .header(CONNECTION, "upgrade")
+                .header(UPGRADE, "websocket")
+                .header(SEC_WEBSOCKET_VERSION, "13")
+                .header(SEC_WEBSOCKET_KEY, generate_key())
+        };
+        let response = self.as_own_act(agent, async || send(request(), SANDBOX_PATIENCE).await).await?;
+        let upgraded = response.upgrade().await.map_err(ClientError::broken)?;
         Ok(WebSocketStream::from_raw_socket(upgraded, Role::Client, None).await)
     }
 }

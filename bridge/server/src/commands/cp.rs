@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 use gangway_core::agent::AgentId;
 use gangway_protocol::frames::MAX_FILE_BYTES;
 use gangway_protocol::text;
@@ -96,8 +96,7 @@ async fn upload(
             source.and_then(Path::file_name).context("the target is a folder, so add a name for the file")?;
         path = Path::new(&path).join(name).to_string_lossy().into_owned();
     }
-    let body = reqwest::Body::wrap_stream(ReaderStream::with_capacity(bytes, READ_BYTES));
-    let saved = client.upload(agent, &path, body).await?;
+    let saved = client.upload(agent, &path, ReaderStream::with_capacity(bytes, READ_BYTES).boxed()).await?;
     confirm(saved.size, &format!("{agent}:{}", saved.path));
     Ok(())
 }

@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 use anyhow::{Context, ensure};
 use gangway_core::agent::AgentId;
+use gangway_core::pending::PendingId;
+use gangway_core::permissions::RuleId;
 use gangway_core::settings::Settings;
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -12,6 +14,7 @@ use serde_json::{Value, json};
 use super::output::{Output, Table, cell, time};
 use super::{Options, has_agent, require_agent, route, usage};
 use crate::client::Client;
+use crate::client::pending::read_answer;
 use crate::config::Config;
 
 #[derive(clap::Subcommand)]
@@ -52,8 +55,27 @@ pub enum Action {
     },
     /// Sum the usage of one agent or of all by day; with --json, print each line of the ledger
     Usage { agent: Option<AgentId> },
-    /// List an agent's calls and connections, oldest first
+    /// List an agent's calls, connections and approvals, oldest first
     Audit { agent: AgentId },
+    /// List the approvals and questions that wait for a person
+    Pending { agent: AgentId },
+    /// Answer an approval or a question
+    Answer {
+        agent: AgentId,
+        #[arg(value_parser = |id: &str| PendingId::try_from(id.to_owned()))]
+        id: PendingId,
+        /// For an approval allow, always, deny or never; for a question, any text
+        #[arg(value_name = "DECISION|TEXT", required = true, allow_negative_numbers = true)]
+        words: Vec<String>,
+    },
+    /// List the answers of always and never that an agent remembers
+    Rules { agent: AgentId },
+    /// Forget one of those answers
+    Forget {
+        agent: AgentId,
+        #[arg(value_parser = |id: &str| RuleId::try_from(id.to_owned()))]
+        id: RuleId,
+    },
 }
 
 #[derive(Clone)]
@@ -71,6 +93,11 @@ impl FromStr for Setting {
         let value = match (&json!(Settings::default())[name], serde_json::from_str(text)) {
             (_, Ok(Value::Null)) => Value::Null,
             (Value::Array(_), Ok(list @ Value::Array(_))) => list,
+            (Value::Array(_), Err(error)) if text.contains('{') => {
+                anyhow::bail!(
+                    r#"write it as JSON, like [{{"tool": "terminal", "decision": "ask"}}] ({error})"#
+                )
+            }
             (Value::Array(_), _) => text.split(',').map(str::trim).filter(|item| !item.is_empty()).collect(),
             (Value::String(_), _) => text.into(),
             // A number may be grouped as in `gangway.toml`.
@@ -88,6 +115,10 @@ pub async fn run(config: Config, Options { action, output }: Options<Action>) ->
     | Action::Delete { agent, .. }
     | Action::Stop { agent }
     | Action::Reset { agent, .. }
+    | Action::Pending { agent }
+    | Action::Answer { agent, .. }
+    | Action::Rules { agent }
+    | Action::Forget { agent, .. }
     | Action::Audit { agent } = &action
     {
         require_agent(&client, agent).await?;
@@ -133,6 +164,38 @@ pub async fn run(config: Config, Options { action, output }: Options<Action>) ->
             let entries = client.pages(&route(&agent, "/audit"));
             output.list(entries, ["TIME", "WHAT", "OUTCOME", "DETAILS"], audit_row).await
         }
+        Action::Pending { agent } => {
+            let row = |open: &Value| {
+                let field = |name: &str| cell(&open[name]);
+                [
+                    field("id"),
+                    field("kind"),
+                    field("conversation"),
+                    time(&open["expires_at"]),
+                    field("summary"),
+                ]
+            };
+            let headings = ["ID", "KIND", "CONVERSATION", "EXPIRES", "SUMMARY"];
+            output.list(client.pages(&route(&agent, "/pending")), headings, row).await
+        }
+        Action::Answer { agent, id, words } => {
+            let open = client.open_pending(&agent).await?.into_iter().find(|open| open.pending.id == id);
+            let open = open
+                .with_context(|| format!("{id} waits for no answer: see `gangway agents pending {agent}`"))?;
+            let closing = client.answer(&agent, &id, &read_answer(&open.pending, &words.join(" "))?).await?;
+            let closing = json!(closing);
+            output.one(&closing, &format!("{}: {}.", open.pending.summary, cell(&closing["outcome"])))
+        }
+        Action::Rules { agent } => {
+            let row =
+                |rule: &Value| ["id", "decision", "by_admin", "tool", "match"].map(|name| cell(&rule[name]));
+            let headings = ["ID", "DECISION", "BY ADMIN", "TOOL", "MATCH"];
+            output.list(client.pages(&route(&agent, "/rules")), headings, row).await
+        }
+        Action::Forget { agent, id } => {
+            client.ask(Method::DELETE, &route(&agent, &format!("/rules/{id}")), None).await?;
+            output.one(&json!({"forgotten": id}), &format!("Forgot {id}."))
+        }
     }
     .map(|()| ExitCode::SUCCESS)
 }
@@ -161,6 +224,13 @@ fn audit_row(entry: &Value) -> [String; 4] {
         let outcome =
             entry["is_error"].as_bool().map_or("running", |failed| if failed { "error" } else { "ok" });
         return [time(&entry["at"]), field("tool"), outcome.to_owned(), field("arguments")];
+    }
+    if entry["type"] == "approval" {
+        let closing = &entry["closing"];
+        let answer =
+            closing["decision"].as_str().map(|decision| format!("{decision} by {}: ", cell(&closing["by"])));
+        let details = answer.unwrap_or_default() + &field("summary");
+        return [time(&entry["at"]), field("type"), cell(&closing["outcome"]), details];
     }
     let reason = entry["reason"].as_str().unwrap_or_default();
     let details = format!("{}:{} ×{} {reason}", field("host"), field("port"), field("count"));

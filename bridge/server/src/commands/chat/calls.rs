@@ -6,6 +6,7 @@ use gangway_core::agent::AgentId;
 use gangway_core::message::{CallId, ToolResult};
 use gangway_protocol::text;
 use gangway_protocol::tools::Tool;
+use gangway_protocol::tools::send_file::SentFile;
 use gangway_protocol::tools::web_screenshot::WebScreenshot;
 use jiff::Timestamp;
 use serde_json::{Map, Value};
@@ -99,9 +100,22 @@ impl Calls {
         for note in shell.iter().flat_map(|shell| &shell.notes) {
             screen::tell(WARNING, &format!("    {}", one_line(note, ERROR_COLUMNS)));
         }
+        saved.inspect(|path| self.say_how_to_fetch(path));
+    }
+
+    pub fn file_sent(&self, SentFile { name, path, size, caption }: &SentFile) {
+        let caption = caption.as_ref().map(|caption| format!(": {caption}")).unwrap_or_default();
+        let line = format!("Sent you {name} ({}){caption}", text::size(*size));
+        screen::tell(BOLD, &format!("  {}", one_line(&line, usize::MAX)));
+        self.say_how_to_fetch(path);
+    }
+
+    fn say_how_to_fetch(&self, path: &str) {
         // The agent chose the path, and this line is made to be pasted into a shell.
-        let source = saved.map(|path| format!("{}:{}", self.agent, one_line(path, ERROR_COLUMNS)));
-        if let Some(source) = source.as_deref().and_then(|source| shlex::try_quote(source).ok()) {
+        let source = format!("{}:{path}", self.agent);
+        if let Ok(source) = shlex::try_quote(&source)
+            && !source.contains(char::is_control)
+        {
             screen::tell(DIM, &format!("    To fetch it: {} cp {source} .", own_command()));
         }
     }

@@ -7,17 +7,21 @@ use gangway_core::model::ModelName;
 use rustyline::error::ReadlineError;
 use rustyline::{Behavior, DefaultEditor};
 
-use super::{CANCELLED, Chat, new_conversation};
+use super::turn::{Ending, Start};
+use super::{Chat, new_conversation};
+use crate::client::Client;
+use crate::client::pending::Waiting;
 use crate::screen::{self, BAD, BOLD, DIM, ReaderLeft};
 
 const HELP: &str = "\
 /new            Start a new conversation. The sandbox and its files stay.
 /model [NAME]   Show the model, or switch to provider/name or `default`.
+/auto [on|off]  Switch auto-approve for this conversation.
 /help           Show this.
 /quit           Leave, as Ctrl-D does.
 Ctrl-C cancels a turn. End a line with \\ to add another.";
 
-pub async fn converse(mut chat: Chat) -> anyhow::Result<ExitCode> {
+pub async fn converse(mut chat: Chat, mut waiting: Option<Waiting>) -> anyhow::Result<ExitCode> {
     // On the terminal itself, so that standard output holds only answers.
     let settings = rustyline::Config::builder().behavior(Behavior::PreferTerm).auto_add_history(true).build();
     let mut editor = DefaultEditor::with_config(settings)?;
@@ -25,16 +29,25 @@ pub async fn converse(mut chat: Chat) -> anyhow::Result<ExitCode> {
         "{BOLD}Talking to agent {}.{BOLD:#} {DIM}/help lists commands.{DIM:#}",
         chat.key.agent
     );
+    let mut is_automatic = false;
     let exit_code = loop {
         anstream::eprintln!();
-        let flow = match tokio::task::block_in_place(|| read(&mut editor)) {
-            Ok(input) => chat.respond(input.trim()).await,
-            Err(ReadlineError::Interrupted) => {
-                screen::tell(DIM, "To leave, type /quit or press Ctrl-D.");
-                continue;
+        let flow = if let Some(waiting) = waiting.take() {
+            chat.see_through(Start::Found(waiting)).await
+        } else {
+            // It can be switched elsewhere too. While the bridge is away, the last word on it stands.
+            is_automatic = chat.is_automatic().await.unwrap_or(is_automatic);
+            match tokio::task::block_in_place(|| {
+                read(&mut editor, if is_automatic { "auto> " } else { "> " })
+            }) {
+                Ok(input) => chat.respond(input.trim()).await,
+                Err(ReadlineError::Interrupted) => {
+                    screen::tell(DIM, "To leave, type /quit or press Ctrl-D.");
+                    continue;
+                }
+                Err(ReadlineError::Eof) => break ExitCode::SUCCESS,
+                Err(error) => return Err(error.into()),
             }
-            Err(ReadlineError::Eof) => break ExitCode::SUCCESS,
-            Err(error) => return Err(error.into()),
         };
         match flow {
             Ok(ControlFlow::Continue(())) => {}
@@ -47,8 +60,8 @@ pub async fn converse(mut chat: Chat) -> anyhow::Result<ExitCode> {
     Ok(exit_code)
 }
 
-fn read(editor: &mut DefaultEditor) -> rustyline::Result<String> {
-    let mut input = editor.readline("> ")?;
+fn read(editor: &mut DefaultEditor, prompt: &str) -> rustyline::Result<String> {
+    let mut input = editor.readline(prompt)?;
     while let Some(start) = input.strip_suffix('\\') {
         input = format!("{start}\n{}", editor.readline("  ")?);
     }
@@ -72,12 +85,35 @@ impl Chat {
                 self.model = (*name != "default").then(|| (*name).to_owned().try_into()).transpose()?;
                 self.show_model();
             }
+            ["/auto"] => self.switch_auto_approve(!self.is_automatic().await?).await?,
+            ["/auto", word @ ("on" | "off")] => self.switch_auto_approve(*word == "on").await?,
+            ["/auto", _] => anyhow::bail!("Write /auto on or /auto off."),
             // A message may well start with a path.
             [word] if word.rfind('/') == Some(0) => anyhow::bail!("There is no command {word}. Try /help."),
-            _ if self.take_turn(input).await?.is_none() => return Ok(ControlFlow::Break(CANCELLED.into())),
-            _ => {}
+            _ => return self.see_through(Start::Message(input)).await,
         }
         Ok(ControlFlow::Continue(()))
+    }
+
+    async fn see_through(&mut self, start: Start<'_>) -> anyhow::Result<ControlFlow<ExitCode>> {
+        Ok(match self.take_turn(start).await? {
+            Ending::Finished(_) => ControlFlow::Continue(()),
+            unfinished => ControlFlow::Break(unfinished.exit_code()),
+        })
+    }
+
+    async fn is_automatic(&self) -> anyhow::Result<bool> {
+        let conversation = Client::connect(&self.config).await?.conversation(&self.key).await?;
+        Ok(conversation.is_some_and(|known| known.auto_approve))
+    }
+
+    async fn switch_auto_approve(&self, is_on: bool) -> anyhow::Result<()> {
+        Client::connect(&self.config).await?.set_auto_approve(&self.key, is_on).await?;
+        screen::tell(
+            DIM,
+            if is_on { "Auto-approve is on in this conversation." } else { "Auto-approve is off." },
+        );
+        Ok(())
     }
 
     fn show_model(&self) {

@@ -9,11 +9,15 @@ use gangway_core::turn::{StopReason, Turn};
 
 use super::answer::Answer;
 use super::calls::Calls;
+use super::pending;
 use crate::screen::{self, BAD, DIM, Rest, WARNING};
 
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
 
 const ERASE_LINE: &str = "\r\x1b[K";
+
+/// Tools whose events say all that there is to show.
+const SELF_EVIDENT: [&str; 2] = ["ask_user", "notify_user"];
 
 pub struct View {
     answer: Answer,
@@ -56,11 +60,19 @@ impl View {
                 self.notice("That reply broke off, so the model starts it again.")?;
             }
             EventKind::AssistantMessage { text, .. } => self.complete_reply(text)?,
-            EventKind::CallStarted { call, tool, arguments } => {
+            EventKind::CallStarted { call, tool, arguments } if !SELF_EVIDENT.contains(&tool.as_str()) => {
                 self.calls.start(call, tool, arguments, event.at)
             }
             EventKind::CallOutput { call, text, .. } => self.calls.output(call, text),
             EventKind::CallFinished { call, tool, result } => self.calls.finish(call, tool, result, event.at),
+            EventKind::TurnStarted { auto_approve: true, .. } => self.tell(DIM, "Auto-approve is on.")?,
+            EventKind::PendingOpened(opened) => pending::show(opened),
+            EventKind::PendingClosed(closing) => pending::show_closing(closing),
+            EventKind::FileSent(file) => self.calls.file_sent(file),
+            EventKind::Notice { text, call: Some(_) } => {
+                self.answer.write(&screen::plain(text))?;
+                self.answer.end_line()?;
+            }
             EventKind::Notice { text, .. } => self.notice(text)?,
             EventKind::TurnFinished(turn) => self.finish(turn)?,
             _ => {}
