@@ -86,9 +86,10 @@ impl Channel {
     }
 
     /// Cancels the person's turns in the thread, or in the whole chat, and returns how many there were.
-    async fn stop(&self, Message { from, place, .. }: &Message, is_admin: bool) -> Result<usize, Error> {
+    async fn stop(&self, Message { id, from, place, .. }: &Message, is_admin: bool) -> Result<usize, Error> {
         let mut here = self.relayed.lock().clone();
-        let is_whole_chat = place.thread.is_none() || place.is_direct;
+        // On Slack, a message outside any thread is the start of its own.
+        let is_whole_chat = place.thread.as_ref().is_none_or(|thread| thread == id) || place.is_direct;
         here.retain(|turn| turn.place == *place || (is_whole_chat && turn.place.chat == place.chat));
         // An admin who has nothing running means the others' work.
         if !is_admin || here.iter().any(|turn| turn.person == from.id) {

@@ -12,7 +12,7 @@ use crate::traces::Traces;
 
 /// Below `info`, these log whole requests, with whatever secrets those hold.
 const NEVER_VERBOSE: &str = "bollard=info,h2=info,hyper=info,hyper_util=info,reqwest=info,rustls=info,\
-    slack_morphism=warn,tokio_tungstenite=info,tungstenite=info,twilight_gateway=info";
+    tokio_tungstenite=info,tungstenite=info,twilight_gateway=info";
 
 /// Starts the log, and traces if they are asked for.
 pub fn start(environment: &Environment) -> anyhow::Result<Option<Traces>> {
