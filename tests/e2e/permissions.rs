@@ -252,6 +252,61 @@ async fn a_direct_call_runs_once_when_it_is_repeated_after_its_approval() {
 }
 
 #[tokio::test]
+async fn an_approval_holds_only_in_its_folder_and_under_its_rules() {
+    let (provider, bridge) = start(
+        "permissions = 'workspace'\nrules = [{ tool = 'terminal', match = 'cd *', decision = 'allow' }]",
+    )
+    .await;
+    let admin = bridge.agent("ann");
+    let user = with_own_key(&admin).await;
+    let chat = user.conversation("c");
+    let run = async |command: &str| chat.call("terminal", json!({"command": command})).await;
+    provider.script([Step::shell("pwd"), Step::text("Done.")]);
+    let turn = chat.say("Go").await;
+    let direct = run("id").await["details"]["pending"].clone();
+    decide(&user, &direct, "allow").await;
+
+    run("cd /tmp").await;
+    let elsewhere = run("id").await;
+    assert_has!(content(&elsewhere), "waits for a person");
+    decide(&user, &elsewhere["details"]["pending"], "allow").await;
+    let turn = go_on(&chat, &turn, "allow").await;
+    assert_eq!(turn["pending"][0]["detail"], "In /tmp");
+
+    admin.configure(json!({"rules": [{"tool": "terminal", "decision": "ask", "admin": true}]})).await;
+    assert_has!(content(&run("id").await), "waits for a person");
+    let turn = go_on(&chat, &turn, "allow").await;
+    assert_eq!(turn["pending"][0]["cause"], "admin_rule");
+    assert_eq!(go_on(&admin.conversation("c"), &turn, "allow").await["text"], "Done.");
+    assert_has!(last_results(&provider, 1)[0], "/tmp");
+}
+
+#[tokio::test]
+async fn an_answer_is_remembered_once_and_never_with_a_secret() {
+    let (_provider, bridge) = start("permissions = 'ask'").await;
+    let agent = bridge.agent("ann");
+    agent
+        .client
+        .ok(Method::PUT, &format!("{}/secrets/TOKEN", agent.path), json!({"value": "s3cr3t*value"}))
+        .await;
+    let ask = async |command: &str| {
+        agent.call("terminal", json!({"command": command})).await["details"]["pending"].clone()
+    };
+    let (exact, wide, twin) =
+        (ask("python3 a 's3cr3t*value'").await, ask("echo 's3cr3t*value'").await, ask("echo").await);
+    assert_lacks!(agent.client.get(&format!("{}/pending", agent.path)).await.to_string(), "s3cr3t");
+    assert_has!(decide(&agent, &exact, "never").await.1["error"]["message"], "holds a secret");
+    for id in [wide, twin] {
+        assert_eq!(decide(&agent, &id, "always").await.0, StatusCode::OK);
+    }
+    let rules = agent.client.get(&format!("{}/rules", agent.path)).await;
+    assert_eq!(
+        rules["data"].as_array().unwrap().iter().map(|rule| &rule["match"]).collect::<Vec<_>>(),
+        ["echo *"]
+    );
+}
+
+#[tokio::test]
 async fn an_agents_key_obeys_its_permissions_and_cannot_loosen_them() {
     let rules = "rules = [{ tool = '*', match = '~/private/*', decision = 'deny' }]";
     let (_provider, bridge) = start(&format!("permissions = 'read-only'\n{rules}")).await;
@@ -291,6 +346,17 @@ async fn an_agents_key_obeys_its_permissions_and_cannot_loosen_them() {
     assert_eq!(status, StatusCode::CONFLICT);
     decide(&user, &refusal["error"]["pending"][0], "allow").await;
     user.upload("public", "changed").await;
+    let wipe = async || outcome(post("sandbox/reset", json!({"wipe": true}))).await;
+    assert_has!(wipe().await.1["error"]["message"], "what an operator's rule protects");
+    admin.configure(json!({"rules": []})).await;
+    assert_eq!(wipe().await.0, StatusCode::CONFLICT);
+    let asked = &user.client.get(&format!("{}/pending", user.path)).await["data"][0];
+    assert_has!(asked["warning"], "deletes all of the agent's files");
+
+    let rule = |pattern: &str, decision: &str| json!({"tool": "terminal", "match": pattern, "decision": decision, "admin": decision == "ask"});
+    admin.configure(json!({"rules": [rule("rm *", "deny"), rule("pip *", "ask")]})).await;
+    let shell = upgrade(user.client.request(Method::GET, &format!("{}/shell", user.path)));
+    assert_eq!(outcome(shell).await.0, StatusCode::FORBIDDEN);
 
     let slip = json!({"rules": [{"tool": "termnal", "decision": "deny"}]});
     assert_has!(

@@ -136,13 +136,18 @@ impl Bridge {
         let (mut missing, mut answers) = (Vec::new(), Vec::new());
         for (index, ready) in calls.iter_mut().enumerate() {
             while let Some(hold) = dispatch.gate(ready).await? {
-                let is_question = matches!(hold, Hold::Question(_));
-                let request = json!([index, is_question, ready.call.tool, ready.call.arguments]);
+                let circumstances = match &hold {
+                    Hold::Approval(doubt) => json!([doubt.cause, doubt.folder]),
+                    Hold::Question(_) => Value::Null,
+                };
+                let request = json!([index, circumstances, ready.call.tool, ready.call.arguments]);
                 match self.standing(agent, feed, request, dispatch.describe(ready, hold)).await? {
                     Standing::Open(id) => {
                         missing.push(id);
                         break;
                     }
+                    // It was tried already and no longer covers the call, since the agent's secrets have changed.
+                    Standing::Closed(closing) if answers.contains(&closing.id) => break,
                     Standing::Closed(closing) => {
                         ready.stage = Stage::after(&closing, None);
                         answers.push(closing.id);

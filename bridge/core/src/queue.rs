@@ -13,7 +13,7 @@ use crate::event::{Event, EventKind, SavedFile, Seq, now};
 use crate::feed::{Feed, Follower};
 use crate::idempotency::Seed;
 use crate::model::{ModelName, ToolChoice};
-use crate::pending::{Closure, Outcome};
+use crate::pending::Closure;
 use crate::store::{Change, StoreError};
 use crate::turn::{self, StopReason, Turn, TurnId, TurnInput, TurnStatus};
 use crate::{Bridge, Error, prompt};
@@ -229,13 +229,12 @@ impl Bridge {
                 let (entry, change) = turn.clone().finish(StopReason::Cancelled, turn::CANCELLED.to_owned());
                 feed.commit(&*self.store, vec![entry], vec![change]).await?;
                 turn::meters::turn_finished(StopReason::Cancelled, None);
+            } else if let Some(record) = self.awaited_by(Some(turn)).await? {
+                self.close_in(feed, &mut work, Closure::by_cancel(record, turn.id.clone())).await?;
             } else {
                 // Stored first, so that a bridge that takes over goes on cancelling.
                 feed.commit(&*self.store, Vec::new(), vec![Change::CancelTurn(turn.id.clone())]).await?;
                 token.inspect(|token| token.cancel());
-                if let Some(record) = self.awaited_by(Some(turn)).await? {
-                    self.close_in(feed, &mut work, Closure::new(record, Outcome::Cancelled)).await?;
-                }
             }
         }
         drop(work);

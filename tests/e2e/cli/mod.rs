@@ -6,6 +6,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
 use axum::body::Body;
@@ -20,6 +21,7 @@ use parking_lot::Mutex;
 use rustix::process::{Pid, Signal};
 use serde_json::json;
 use tempfile::TempDir;
+use tokio::io::AsyncReadExt;
 use tokio::sync::Notify;
 
 /// A command that is under way. Its output goes to files, which can be read at any time.
@@ -373,4 +375,21 @@ async fn doctor_only_warns_of_no_provider_and_leaves_nothing_after_ctrl_c() {
         ""
     );
     assert_eq!(fs::read_dir(&temporary).unwrap().count(), 0);
+}
+
+#[tokio::test]
+async fn a_tls_proxy_is_offered_only_the_http_that_a_shell_can_upgrade() {
+    let proxy = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let install = Setup::default()
+        .env("GANGWAY_URL", &format!("https://{}", proxy.local_addr().unwrap()))
+        .env("GANGWAY_API_KEY", "a-key-that-is-never-sent-anywhere")
+        .install();
+    let _running = Running::start(install.command(&["exec", "true"]), "");
+    let (mut connection, _) =
+        tokio::time::timeout(Duration::from_secs(60), proxy.accept()).await.unwrap().unwrap();
+    // A TLS record has its type and version, and then its length.
+    connection.read_exact(&mut [0; 3]).await.unwrap();
+    let mut hello = vec![0; connection.read_u16().await.unwrap().into()];
+    connection.read_exact(&mut hello).await.unwrap();
+    assert_has!(String::from_utf8_lossy(&hello).into_owned(), "\0\x09\x08http/1.1");
 }

@@ -20,7 +20,7 @@ pub enum Hold {
 impl Dispatch<'_> {
     /// Settles a call that must not run, and says what one that may not run yet waits for.
     pub async fn gate(&self, ready: &mut Ready) -> Result<Option<Hold>, StoreError> {
-        let (Ok(checked), Stage::New | Stage::Allowed) = (&ready.checked, &ready.stage) else {
+        let (Ok(checked), Stage::New | Stage::Allowed(_)) = (&ready.checked, &ready.stage) else {
             return Ok(None);
         };
         if self.cancel.is_cancelled() {
@@ -31,13 +31,23 @@ impl Dispatch<'_> {
             ready.stage = Stage::Settled(ToolResult::error(switched_off).into());
             return Ok(None);
         }
-        match (self.judge(&ready.call.tool, checked.risk, checked).await?, &checked.work) {
+        let verdict = self.judge(&ready.call.tool, checked.risk, checked).await?;
+        let is_approved = match (&verdict, &ready.stage) {
+            (Verdict::Ask(doubt), Stage::Allowed(id)) => self
+                .bridge
+                .store
+                .pending(id)
+                .await?
+                .is_some_and(|record| record.pending.covers(self.agent, doubt)),
+            _ => false,
+        };
+        match (verdict, &checked.work) {
             (Verdict::Deny(reason), _) => {
                 let content = format!("Not run: {reason}. Do not try to get around that; tell the user.");
                 ready.stage = Stage::Settled(ToolResult::error(content).into());
                 Ok(None)
             }
-            (Verdict::Ask(doubt), _) if matches!(ready.stage, Stage::New) => Ok(Some(Hold::Approval(doubt))),
+            (Verdict::Ask(doubt), _) if !is_approved => Ok(Some(Hold::Approval(doubt))),
             (_, Work::Ask(question)) => Ok(Some(Hold::Question(question.clone()))),
             _ => Ok(None),
         }

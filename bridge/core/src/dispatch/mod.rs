@@ -23,7 +23,7 @@ use crate::conversation::Conversation;
 use crate::event::EventKind;
 use crate::feed::Feed;
 use crate::message::{Arguments, Call, CallId, ToolResult, UserMessage};
-use crate::pending::Closing;
+use crate::pending::{Closing, PendingId};
 use crate::sandbox::Delivery;
 use crate::secrets::Redactor;
 use crate::store::{Change, StoreError};
@@ -60,7 +60,7 @@ pub enum Stage {
     /// An earlier request with the same idempotency key got this result.
     Answered(Box<ToolResult>),
     /// A person has approved it.
-    Allowed,
+    Allowed(PendingId),
     /// It does not run, and gets this result.
     Settled(Box<ToolResult>),
 }
@@ -85,7 +85,9 @@ pub struct Answered {
 impl Stage {
     /// Where a person's answer leaves the call that waited for it.
     pub fn after(closing: &Closing, message: Option<UserMessage>) -> Self {
-        closing.result(message).map_or(Self::Allowed, |result| Self::Settled(result.into()))
+        closing
+            .result(message)
+            .map_or_else(|| Self::Allowed(closing.id.clone()), |result| Self::Settled(result.into()))
     }
 }
 

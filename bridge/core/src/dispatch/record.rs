@@ -152,6 +152,8 @@ fn recorded_name(call: &Call) -> String {
 
 /// Holds a result to the contract. The runner does that too, and better, but it is not to be trusted.
 fn capped(mut result: ToolResult, max_bytes: usize) -> ToolResult {
+    // Clients take this for the bridge's word on which approval to give.
+    result.details.remove("pending");
     result.content = result.content.replace('\0', "\u{fffd}");
     if result.content.trim().is_empty() {
         "(no output)".clone_into(&mut result.content);
@@ -179,6 +181,11 @@ mod tests {
     #[test]
     fn whatever_a_runner_sends_is_held_to_the_contract() {
         assert_eq!(capped(ToolResult::error(" \n"), 500).content, "(no output)");
+        assert!(
+            capped(ToolResult::new("a".to_owned(), &serde_json::json!({"pending": "x"})), 500)
+                .details
+                .is_empty()
+        );
 
         let bad_image = Image { media_type: ImageType::Png, data: "not base64!".to_owned() };
         let result =

@@ -39,8 +39,13 @@ pub(crate) struct Closure {
 }
 
 impl Closure {
-    pub fn new(record: PendingRecord, outcome: Outcome) -> Self {
+    fn new(record: PendingRecord, outcome: Outcome) -> Self {
         Self { closing: record.pending.closing(outcome), record, message: None, changes: Vec::new() }
+    }
+
+    /// In one commit, so that no crash leaves a cancelled turn waiting.
+    pub fn by_cancel(record: PendingRecord, turn: TurnId) -> Self {
+        Self { changes: vec![Change::CancelTurn(turn)], ..Self::new(record, Outcome::Cancelled) }
     }
 
     /// A message answers a question, and denies an approval.
@@ -205,8 +210,11 @@ impl Approval {
     /// Whether this can be answered so.
     pub fn check(&self, decision: Decision, is_admin: bool) -> Result<(), Error> {
         let forbidden = |why: &str| Err(Error::Forbidden(why.to_owned()));
-        let too_long =
-            || Err(Error::Invalid("this call is too long to remember: allow or deny it once".to_owned()));
+        let no_pattern = || {
+            Err(Error::Invalid(
+                "this call is too long to remember, or holds a secret: allow or deny it once".to_owned(),
+            ))
+        };
         match decision {
             Decision::Allow | Decision::Always if self.cause == Cause::AdminRule && !is_admin => {
                 forbidden("an operator's rule lets only an admin allow this call")
@@ -214,8 +222,8 @@ impl Approval {
             Decision::Always if self.cause != Cause::Preset && !is_admin => {
                 forbidden("an operator's rule asks about this call each time: allow it once")
             }
-            Decision::Always if self.always.is_empty() => too_long(),
-            Decision::Never if self.never.is_empty() => too_long(),
+            Decision::Always if self.always.is_empty() => no_pattern(),
+            Decision::Never if self.never.is_empty() => no_pattern(),
             _ => Ok(()),
         }
     }

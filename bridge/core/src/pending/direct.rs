@@ -12,7 +12,7 @@ use super::{Closing, Deed, Outcome, Pending, PendingId, PendingRecord};
 use crate::agent::Agent;
 use crate::event::{Entry, EventKind, now};
 use crate::feed::Feed;
-use crate::permissions::{Cause, Verdict};
+use crate::permissions::{Doubt, Verdict};
 use crate::store::{Change, Commit, Page, StoreError};
 use crate::{Bridge, Error};
 
@@ -20,12 +20,15 @@ use crate::{Bridge, Error};
 const MAX_OPEN: u32 = 256;
 
 /// What an agent's user does in its sandbox without a call.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access<'a> {
     Read(&'a str),
     Write(&'a str),
     Shell,
 }
+
+/// Nothing else writes to the home folder itself.
+const WIPE: Access = Access::Write(HOME);
 
 /// Where a request stands that needs a person.
 pub(crate) enum Standing {
@@ -44,17 +47,25 @@ impl Bridge {
         };
         let refusal = |why: &str| Err(Error::Forbidden(format!("this counts as a `{tool}` call, and {why}")));
         let subjects = [subject];
-        let doubt = match agent.permissions(tool).judge(risk, &subjects, HOME) {
-            Verdict::Allow => return Ok(()),
-            Verdict::Deny(reason) => return refusal(&reason),
-            Verdict::Ask(doubt) if doubt.cause == Cause::Unclear => {
+        let permissions = agent.permissions(tool);
+        let doubt = match (permissions.judge(risk, &subjects, HOME), access) {
+            (Verdict::Deny(reason), _) => return refusal(&reason),
+            (_, Access::Shell) if permissions.have_a_deny_rule() => {
                 return refusal("the operator's rules cannot be applied to what is typed in a shell");
             }
-            Verdict::Ask(doubt) => doubt,
+            (_, WIPE) if permissions.have_a_deny_rule() => {
+                return refusal("it could delete what an operator's rule protects");
+            }
+            (Verdict::Allow, _) => return Ok(()),
+            (Verdict::Ask(doubt), WIPE) => {
+                Doubt { warning: Some("deletes all of the agent's files"), ..doubt }
+            }
+            (Verdict::Ask(doubt), _) => doubt,
         };
+        let request = json!([tool, subjects[0].text(), doubt.cause]);
         let deed = Deed { tool, risk, subjects: &subjects, arguments: Map::new(), diff: None };
         let describe = async { Ok(Pending::approval(agent, deed, doubt)) };
-        match self.standing(agent, None, json!([tool, subjects[0].text()]), describe).await? {
+        match self.standing(agent, None, request, describe).await? {
             Standing::Open(id) => Err(Error::NeedsAnswers(vec![id])),
             Standing::Closed(Closing { id, outcome, .. }) => {
                 self.spend(vec![id]).await?;

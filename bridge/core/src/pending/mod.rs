@@ -4,8 +4,8 @@ mod close;
 mod direct;
 mod rules;
 
-use gangway_protocol::text;
 use gangway_protocol::tools::{Risk, Subject};
+use gangway_protocol::{HOME, text};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -65,7 +65,9 @@ pub struct Approval {
     pub cause: Cause,
     /// With long texts abridged.
     pub arguments: Map<String, Value>,
-    /// The script or the other arguments, where `summary` cannot show them.
+    /// The conversation's, unless the call means the same in any. The approval holds only there.
+    pub working_directory: Option<String>,
+    /// The folder, the script and the other arguments, where `summary` cannot show them.
     pub detail: Option<String>,
     /// What would change in files, as a unified diff.
     pub diff: Option<String>,
@@ -144,32 +146,45 @@ impl Pending {
     pub(crate) fn approval(agent: &Agent, deed: Deed, doubt: Doubt) -> Self {
         let Deed { tool, risk, subjects, arguments, diff } = deed;
         let redactor = agent.secrets.redactor();
-        let named =
-            redactor.text(subjects.iter().map(Subject::text).collect::<Vec<_>>().join(" ").trim().to_owned());
+        let written = subjects.iter().map(Subject::text).collect::<Vec<_>>().join(" ").trim().to_owned();
+        let named = redactor.text(written.clone());
+        // A pattern with a secret can be neither shown nor, once it is redacted, matched.
+        let free_of_secrets = |patterns: Vec<Pattern>| {
+            let is_free =
+                |pattern: &Pattern| named == written || named.contains(pattern.literal().trim_end());
+            if patterns.iter().all(is_free) { patterns } else { Vec::new() }
+        };
+        let (always, never) = (free_of_secrets(doubt.always), free_of_secrets(doubt.never));
+        let working_directory = doubt.folder.map(|folder| redactor.text(folder));
         let summary = one_line(&format!("{tool} {named}"));
         let mut others = arguments.clone();
         others.retain(|_, value| {
             diff.is_none() && !value.is_number() && value.as_str().map(str::trim) != Some(&named)
         });
         let detail = [
+            working_directory.as_ref().filter(|folder| *folder != HOME).map(|folder| format!("In {folder}")),
             (!summary.ends_with(&named)).then_some(named),
             (!others.is_empty()).then(|| format!("{:#}", Value::Object(others))),
         ];
         let detail = detail.into_iter().flatten().reduce(|script, others| format!("{script}\n\n{others}"));
-        let redacted = |patterns: Vec<Pattern>| {
-            patterns.into_iter().map(|one| one.map(|text| redactor.text(text))).collect()
-        };
         let approval = Approval {
             risk,
             cause: doubt.cause,
             arguments,
+            working_directory,
             detail: detail.map(|detail| visible(&detail)),
             diff: diff.map(|diff| visible(&redactor.text(diff))),
             warning: doubt.warning.map(|effect| format!("This command is destructive: it {effect}.")),
-            always: redacted(doubt.always),
-            never: redacted(doubt.never),
+            always,
+            never,
         };
         Self::new(agent, tool, summary, Request::Approval(approval))
+    }
+
+    /// Whether allowing this allowed a call as it is judged now. A folder or a rule can change during the wait.
+    pub(crate) fn covers(&self, agent: &Agent, doubt: &Doubt) -> bool {
+        let folder = doubt.folder.clone().map(|folder| agent.secrets.redactor().text(folder));
+        matches!(&self.request, Request::Approval(shown) if shown.cause >= doubt.cause && shown.working_directory == folder)
     }
 
     pub(crate) fn question(agent: &Agent, tool: &str, Question { question, choices }: Question) -> Self {

@@ -23,13 +23,21 @@ pub(super) fn remember(
         Decision::Allow | Decision::Deny => return Ok(None),
     };
     let mut rules = agent.remembered.clone();
-    rules.extend(patterns.iter().map(|pattern| Remembered {
-        id: RuleId::random(),
-        tool: tool.to_owned(),
-        pattern: pattern.clone(),
-        decision,
-        by_admin,
-    }));
+    for pattern in patterns {
+        let cause = approval.cause;
+        let new = Remembered {
+            id: RuleId::random(),
+            tool: tool.to_owned(),
+            pattern: pattern.clone(),
+            decision,
+            cause,
+            by_admin,
+        };
+        // Else forgetting one would leave its twin in force.
+        if !rules.iter().any(|old| *old == Remembered { id: old.id.clone(), ..new.clone() }) {
+            rules.push(new);
+        }
+    }
     if rules.len() > MAX_REMEMBERED {
         return Err(Error::Invalid(format!(
             "this agent remembers at most {MAX_REMEMBERED} answers: answer once, or delete some under /v1/agents/{}/rules",

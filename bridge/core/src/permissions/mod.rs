@@ -1,5 +1,6 @@
 //! Deciding whether a call runs, is refused, or waits for a person.
 
+mod command;
 mod part;
 mod pattern;
 mod script;
@@ -67,7 +68,10 @@ pub struct Remembered {
     #[serde(rename = "match")]
     pub pattern: Pattern,
     pub decision: Effect,
-    /// Only then does it hold against an operator's `ask` rule, and only an admin can delete it.
+    /// Why the call needed approval. "Always" settles no call with a graver cause.
+    #[serde(default)]
+    pub cause: Cause,
+    /// Then only an admin can delete it.
     pub by_admin: bool,
 }
 
@@ -90,16 +94,19 @@ pub(crate) enum Verdict {
 #[derive(Debug, PartialEq)]
 pub(crate) struct Doubt {
     pub cause: Cause,
+    /// The working directory, unless the call means the same in any.
+    pub folder: Option<String>,
     pub warning: Option<&'static str>,
     pub always: Vec<Pattern>,
     pub never: Vec<Pattern>,
 }
 
-/// Why a call needs approval.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+/// Why a call needs approval, from the lightest cause to the gravest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
     /// The preset asks for calls of this risk.
+    #[default]
     Preset,
     /// An operator's rule asks for it, so only an admin can answer "always".
     Rule,
@@ -107,6 +114,13 @@ pub enum Cause {
     Unclear,
     /// An operator's rule asks for an admin's answer.
     AdminRule,
+}
+
+impl Rule {
+    /// Whether what the part runs may turn out to be what the rule names. A path for many tools is no command.
+    fn may_name(&self, part: &Part) -> bool {
+        part.may_turn_out(&self.pattern) && !(self.tool.contains('*') && self.pattern.is_place())
+    }
 }
 
 impl Preset {
@@ -144,6 +158,10 @@ impl<'a> Permissions<'a> {
             && self.remembered.iter().all(|rule| rule.decision == Effect::Allow)
     }
 
+    pub fn have_a_deny_rule(&self) -> bool {
+        self.rules.iter().any(|rule| rule.decision == Effect::Deny)
+    }
+
     /// Judges each part of a call by itself, and the strictest verdict stands.
     pub fn judge(&self, risk: Risk, subjects: &[Subject], working_directory: &str) -> Verdict {
         let mut parts: Vec<_> =
@@ -166,10 +184,15 @@ impl<'a> Permissions<'a> {
         let usual: Option<Vec<_>> = doubted.iter().map(|(_, part)| part.usual.clone()).collect();
         let usual = usual.filter(|_| cause != Cause::Unclear).and_then(fit_to_remember);
         let exact = whole.and_then(|script| fit_to_remember(vec![Pattern::exactly(script)]));
-        // Whoever refuses `cd build && rm -r .` for good does not mean `cd`.
-        let never = usual.clone().filter(|patterns| patterns.len() == 1 || whole.is_none());
+        // Whoever refuses `cd build && rm -r .` for good does not mean `cd`, nor by `~/.bashrc` all of `~`.
+        let never = match (subjects, parts.first().and_then(|part| part.names.first())) {
+            ([Subject::Path(_)], Some(file)) => fit_to_remember(vec![Pattern::exactly(file)]),
+            _ => usual.clone().filter(|patterns| patterns.len() == 1 || whole.is_none()),
+        };
+        let is_same_anywhere = !subjects.is_empty() && subjects.iter().all(is_absolute);
         Verdict::Ask(Doubt {
             cause,
+            folder: (!is_same_anywhere).then(|| working_directory.to_owned()),
             warning: whole.and_then(|_| parts.iter().find_map(Part::warning)),
             never: never.or_else(|| exact.clone()).unwrap_or_default(),
             always: usual.or(exact).unwrap_or_default(),
@@ -198,19 +221,31 @@ impl<'a> Permissions<'a> {
         if by_preset == Effect::Deny && !rules(Effect::Ask).any(|rule| allows(&rule.pattern)) {
             return Err("this agent's `permissions` are read-only".to_owned());
         }
-        let is_unclear = rules(Effect::Deny).any(|rule| part.may_turn_out(&rule.pattern));
+        let is_unclear = rules(Effect::Deny).any(|rule| rule.may_name(part));
         let by_rule = rules(Effect::Ask)
-            .filter(|rule| restricts(&rule.pattern) || part.may_turn_out(&rule.pattern))
+            .filter(|rule| restricts(&rule.pattern) || rule.may_name(part))
             .map(|rule| if rule.admin { Cause::AdminRule } else { Cause::Rule });
         let cause = by_rule
             .chain(is_unclear.then_some(Cause::Unclear))
             .chain((by_preset != Effect::Allow).then_some(Cause::Preset))
             .max();
+        // Whoever always allows `git reset HEAD` does not mean `git reset --hard`.
+        let is_destructive = whole.is_some() && part.warning().is_some();
         let is_settled = |rule: &&Remembered| {
-            let has_authority = rule.by_admin || cause == Some(Cause::Preset);
-            has_authority && if is_unclear { is_whole(&rule.pattern) } else { allows(&rule.pattern) }
+            let pattern = &rule.pattern;
+            let covers =
+                !is_unclear && if is_destructive { part.is_exactly(pattern) } else { part.is(pattern) };
+            cause <= Some(rule.cause) && (covers || is_whole(pattern))
         };
         Ok(cause.filter(|_| !remembered(Effect::Allow).any(is_settled)))
+    }
+}
+
+fn is_absolute(subject: &Subject) -> bool {
+    match subject {
+        Subject::Path(path) => path.starts_with('/') || path.starts_with("~/"),
+        Subject::Url(_) => true,
+        Subject::Script(_) => false,
     }
 }
 

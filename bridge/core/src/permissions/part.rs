@@ -49,6 +49,10 @@ impl Part {
         *pattern == Pattern::anything() || self.names.iter().any(matches)
     }
 
+    pub fn is_exactly(&self, pattern: &Pattern) -> bool {
+        self.names.iter().any(|name| pattern.is_exactly(name))
+    }
+
     pub fn resembles(&self, pattern: &Pattern) -> bool {
         self.is(pattern) || self.likenesses.iter().any(|likeness| pattern.matches(likeness))
     }

@@ -24,8 +24,14 @@ impl Pattern {
         &self.0
     }
 
-    pub(crate) fn map(self, change: impl FnOnce(String) -> String) -> Self {
-        Self(change(self.0))
+    /// All that it spells out, without its stars and escapes.
+    pub(crate) fn literal(&self) -> String {
+        self.pieces().concat()
+    }
+
+    /// Whether it is written like a path or a URL.
+    pub(super) fn is_place(&self) -> bool {
+        !self.0.contains(' ') && (self.0.starts_with(['/', '~']) || self.0.contains("://"))
     }
 
     pub(super) fn is_exactly(&self, text: &str) -> bool {

@@ -2,6 +2,7 @@
 
 use tree_sitter::{Node, Parser};
 
+use super::command::{self, Inner, Reach, Word, is_in, spell};
 use super::part::Part;
 use super::pattern::Pattern;
 
@@ -10,7 +11,8 @@ const MAX_SCRIPT_BYTES: usize = 64_000;
 
 const MAX_PARTS: usize = 256;
 
-const MAX_WORDS_BEHIND_WRAPPER: usize = 16;
+/// How many commands behind the wrappers of one are read.
+const MAX_WRAPPED: usize = 16;
 
 /// How many scripts within scripts, as in `bash -c`, are read.
 const MAX_DEPTH: u8 = 3;
@@ -23,21 +25,7 @@ const STRUCTURE: &str = "program list pipeline subshell negated_command redirect
     heredoc_content heredoc_end herestring_redirect file_descriptor extglob_pattern brace_expression \
     variable_assignments test_operator binary_expression unary_expression parenthesized_expression regex array";
 
-/// Programs that run the command in their arguments.
-const WRAPPERS: &str = "sudo doas env command builtin exec nohup nice ionice setsid stdbuf time timeout xargs watch \
-    flock chroot find busybox strace coproc";
-
 const KEYWORDS: &str = "! } if then elif else fi for select while until do done case esac function";
-
-const SHELLS: &str = "bash sh dash zsh ash ksh";
-
-/// Programs that run or destroy whatever they are given, so that only the very same use of one is remembered.
-const OPEN_ENDED: &str =
-    "python python3 node perl ruby php pwsh eval source . trap awk sed ssh rm dd mv chmod chown";
-
-/// Programs whose first argument says what they do.
-const WITH_SUBCOMMANDS: &str =
-    "git gh npm npx pnpm yarn pip pip3 uv cargo go apt apt-get docker kubectl make";
 
 pub fn parts(script: &str) -> Vec<Part> {
     read(script, MAX_DEPTH)
@@ -82,13 +70,6 @@ struct Reader<'a> {
     script: &'a str,
     depth: u8,
     parts: Vec<Part>,
-}
-
-struct Word {
-    /// Without its quotes if it is fixed, and otherwise as written.
-    text: String,
-    /// Whether its value is known before the script runs.
-    is_fixed: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -152,22 +133,12 @@ impl<'a> Reader<'a> {
         // The parser took a keyword for a program, so it has misread the commands around it.
         self.parts
             .extend(words.first().filter(|first| is_in(KEYWORDS, &first.text)).map(|_| Part::unknown()));
-        let is_wrapped = words.first().is_some_and(|first| is_in(WRAPPERS, program(first)));
-        // Which of a wrapper's arguments is the program differs for each, so every one may be.
-        for start in 0..words.len().min(if is_wrapped { MAX_WORDS_BEHIND_WRAPPER } else { 1 }) {
-            self.add_readings(&mut part, &words[start..]);
-        }
-        if let Some(first) = words.first().filter(|_| settings.is_empty()) {
-            let is_open_ended = [WRAPPERS, SHELLS, OPEN_ENDED].iter().any(|list| is_in(list, program(first)));
-            let lead = 1 + usize::from(is_in(WITH_SUBCOMMANDS, program(first)));
-            let is_name = |word: &Word| word.is_fixed && !word.text.starts_with('-');
-            match words.get(..lead).filter(|lead| lead.iter().all(is_name)) {
-                _ if is_open_ended && !words.iter().skip(1).any(is_name) => part.usual = None,
-                Some(lead) if !is_open_ended && part.warning().is_none() => {
-                    part.usual = Some(Pattern::starting_with(&format!("{} ", spell(lead))));
-                }
-                _ => {}
-            }
+        self.add_readings(&mut part, &words);
+        match command::reach(&words) {
+            _ if !settings.is_empty() => {}
+            Reach::Pattern(pattern) if part.warning().is_none() => part.usual = Some(pattern),
+            Reach::Pattern(_) | Reach::ThisCommand => {}
+            Reach::WholeScript => part.usual = None,
         }
         // Then the same words can mean something else the next time.
         if words.iter().any(|word| !word.is_fixed) && part.usual == Some(Pattern::exactly(&part.names[0])) {
@@ -176,37 +147,38 @@ impl<'a> Reader<'a> {
         self.parts.push(part);
     }
 
-    /// Adds what a rule that restricts should see in these words, if the first is the program.
+    /// Adds what a rule that restricts should see in a command, and in those that it runs.
     fn add_readings(&self, part: &mut Part, words: &[Word]) {
-        let Some((first, arguments)) = words.split_first() else { return };
-        if !first.is_fixed {
-            return part.known_starts.push(String::new());
-        }
-        let name = program(first);
-        let line = |arguments| format!("{name} {}", spell(arguments)).trim_end().to_owned();
-        part.likenesses.push(line(arguments));
-        if let Some(known) = arguments.iter().position(|word| !word.is_fixed) {
-            let lead = arguments[known].text.split(|next| "$`*?[{\"'\\".contains(next)).next();
-            part.known_starts.push(format!("{} {}", line(&arguments[..known]), lead.unwrap_or_default()));
-        }
-        let is_option = |word: &&Word| word.text.starts_with('-');
-        let inner = match arguments.iter().position(|word| is_option(&word) && word.text.ends_with('c')) {
-            _ if matches!(name, "eval" | "trap") => arguments,
-            Some(option) if is_in(SHELLS, name) => arguments.get(option + 1..option + 2).unwrap_or_default(),
-            // It reads its commands from its input.
-            None if is_in(SHELLS, name) && arguments.iter().all(|word| is_option(&word)) => {
-                return part.known_starts.push(String::new());
+        let mut unread = vec![Inner::Command(words)];
+        for _ in 0..=MAX_WRAPPED {
+            match unread.pop() {
+                None => return,
+                Some(Inner::Command([])) => {}
+                Some(Inner::Command([first, arguments @ ..])) if first.is_fixed => {
+                    let line =
+                        |arguments| format!("{} {}", first.program(), spell(arguments)).trim_end().to_owned();
+                    part.likenesses.push(line(arguments));
+                    if let Some(known) = arguments.iter().position(|word| !word.is_fixed) {
+                        let lead = arguments[known].text.split(|next| "$`*?[{\"'\\".contains(next)).next();
+                        part.known_starts.push(format!(
+                            "{} {}",
+                            line(&arguments[..known]),
+                            lead.unwrap_or_default()
+                        ));
+                    }
+                    unread.extend(command::inner(first.program(), arguments));
+                }
+                Some(Inner::Script(words)) if words.iter().all(|word| word.is_fixed) => {
+                    let script = words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" ");
+                    for inside in read(&script, self.depth - 1) {
+                        part.likenesses.extend(inside.names.into_iter().chain(inside.likenesses));
+                        part.known_starts.extend(inside.known_starts);
+                    }
+                }
+                Some(_) => part.known_starts.push(String::new()),
             }
-            _ => return,
-        };
-        if inner.iter().any(|word| !word.is_fixed) {
-            return part.known_starts.push(String::new());
         }
-        let script = inner.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" ");
-        for inside in read(&script, self.depth - 1) {
-            part.likenesses.extend(inside.names.into_iter().chain(inside.likenesses));
-            part.known_starts.extend(inside.known_starts);
-        }
+        part.known_starts.extend((!unread.is_empty()).then(String::new));
     }
 
     fn word(&self, node: Node) -> Word {
@@ -258,10 +230,6 @@ fn children(node: Node) -> Vec<Node> {
     node.named_children(&mut node.walk()).collect()
 }
 
-fn is_in(list: &str, word: &str) -> bool {
-    list.split(' ').any(|listed| listed == word)
-}
-
 fn is_command(kind: &str) -> bool {
     matches!(kind, "command" | "declaration_command")
 }
@@ -275,18 +243,4 @@ fn is_plain_expansion(text: &str) -> bool {
 fn has_substitution(text: &str) -> bool {
     let unescaped = text.replace(r"\\", "").replace(r"\`", "").replace(r"\$", "");
     unescaped.contains('`') || unescaped.contains("$(")
-}
-
-fn program(word: &Word) -> &str {
-    word.text.rsplit('/').next().unwrap_or_default()
-}
-
-/// Words with one space between them, and quotes only around one that could be taken for several.
-fn spell(words: &[Word]) -> String {
-    let spell_one = |word: &Word| {
-        let needs_quotes =
-            word.is_fixed && (word.text.is_empty() || word.text.contains([' ', '\t', '\n', '\'']));
-        if needs_quotes { format!("'{}'", word.text.replace('\'', r"'\''")) } else { word.text.clone() }
-    };
-    words.iter().map(spell_one).collect::<Vec<_>>().join(" ")
 }

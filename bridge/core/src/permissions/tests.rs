@@ -10,13 +10,14 @@ fn rule(decision: &str, pattern: &str) -> Rule {
     from_value(json!({"tool": "*", "match": pattern, "decision": decision})).unwrap()
 }
 
-fn remembered(decision: Effect, patterns: &[Pattern], by_admin: bool) -> Vec<Remembered> {
+fn remembered(decision: Effect, patterns: &[Pattern], cause: Cause) -> Vec<Remembered> {
     let remember = |pattern: &Pattern| Remembered {
         id: RuleId::random(),
         tool: "tool".to_owned(),
         pattern: pattern.clone(),
         decision,
-        by_admin,
+        cause,
+        by_admin: true,
     };
     patterns.iter().map(remember).collect()
 }
@@ -118,15 +119,51 @@ fn a_deny_wins_and_sees_through_the_usual_disguises() {
                 "eval 'git push'",
                 "echo $(git  push)",
                 "rm x; if",
+                "find . -type f -name a -o -name b -o -name c -o -name d -o -name e -exec rm {} +",
+                "find . -exec ls {} \\; -execdir sh -c 'rm \"$1\"' _ {} \\;",
+                "ls | xargs -0 -n 1 -I{} rm {}",
+                "sudo -Eu root env A=\"$a\" nice -n5 timeout --signal KILL 5 rm x",
+                "bash --norc -ce -o pipefail -- 'rm x'",
+                "su ann -c 'rm x'",
+                "flock lock -c 'rm x'",
+                "watch 'ls; rm x'",
             ][..],
         ),
         (
             Effect::Ask,
-            &["$tool x", "git $what", "echo cm0= | base64 -d | sh", "bash -c \"$x\"", "r\\\nm x", "ls ("],
+            &[
+                "$tool x",
+                "git $what",
+                "echo cm0= | base64 -d | sh",
+                "bash -c \"$x\"",
+                "r\\\nm x",
+                "ls (",
+                "sudo $tool",
+                "cat a | sh -s stable",
+                "cat a | bash -o pipefail",
+                "ls | xargs sh -c",
+                &format!("{}rm x", "sudo ".repeat(50)),
+            ],
         ),
         (
             Effect::Allow,
-            &["echo rm x", "git log $range", "rmdir x", "ls *.rs", "bash build.sh", "[ -f a ] && ls"],
+            &[
+                "echo rm x",
+                "git log $range",
+                "rmdir x",
+                "ls *.rs",
+                "bash build.sh",
+                "[ -f a ] && ls",
+                "find \"$HOME\" -name rm",
+                "find . -exec grep -l x {} +",
+                "ls | xargs -I{} cp {} /tmp",
+                "sudo ls *.txt",
+                "timeout 60 python3 \"$file\"",
+                "sudo git rm x",
+                "command -v rm bash",
+                "bash --version",
+                "git commit -m \"$(cat <<'END'\nFix `rm`\nEND\n)\"",
+            ],
         ),
     ] {
         for text in scripts {
@@ -139,6 +176,7 @@ fn a_deny_wins_and_sees_through_the_usual_disguises() {
 fn paths_and_urls_are_matched_by_what_they_name() {
     let path = |text: &str| Subject::Path(text.to_owned());
     let url = |text: &str| Subject::Url(text.to_owned());
+    assert_eq!(effect(Preset::Full, &[rule("deny", "~/.ssh/*")], script("$tool x")), Effect::Allow);
     let rules = [
         rule("allow", "/root/work/*"),
         rule("deny", "~/.ssh/*"),
@@ -167,23 +205,24 @@ fn read_only_yields_only_to_an_operators_rule() {
     let effects = ["ls", "make", "make; id", "$x", "sudo make"]
         .map(|text| effect(Preset::ReadOnly, &rules, script(text)));
     assert_eq!(effects, [Effect::Allow, Effect::Ask, Effect::Deny, Effect::Deny, Effect::Deny]);
-    let always = remembered(Effect::Allow, &[Pattern::anything()], true);
+    let always = remembered(Effect::Allow, &[Pattern::anything()], Cause::AdminRule);
     assert!(matches!(judge(Preset::ReadOnly, &[], &always, script("id")), Verdict::Deny(_)));
 }
 
 #[test]
-fn only_an_admins_always_settles_what_a_rule_asks() {
-    let rules = [rule("ask", "make *")];
-    let verdict = |by_admin| {
-        judge(
-            Preset::Full,
-            &rules,
-            &remembered(Effect::Allow, &[Pattern::anything()], by_admin),
-            script("make"),
-        )
+fn always_settles_only_what_was_asked_about() {
+    let rules = [rule("ask", "make install *")];
+    let verdict = |cause, pattern, text| {
+        let always = remembered(Effect::Allow, &[Pattern::starting_with(pattern)], cause);
+        judge(Preset::Ask, &rules, &always, script(text))
     };
-    assert!(matches!(verdict(false), Verdict::Ask(Doubt { cause: Cause::Rule, .. })));
-    assert_eq!(verdict(true), Verdict::Allow);
+    assert!(matches!(
+        verdict(Cause::Preset, "make ", "make install"),
+        Verdict::Ask(Doubt { cause: Cause::Rule, .. })
+    ));
+    assert_eq!(verdict(Cause::Rule, "make ", "make install"), Verdict::Allow);
+    assert_eq!(verdict(Cause::Preset, "git reset ", "git reset HEAD"), Verdict::Allow);
+    assert!(matches!(verdict(Cause::Preset, "git reset ", "git reset --hard"), Verdict::Ask(_)));
 }
 
 #[test]
@@ -194,10 +233,13 @@ fn an_answer_is_remembered_no_more_widely_than_a_person_would_expect() {
         (script("git -C x push"), json!(["git -C x push"]), json!(["git -C x push"])),
         (script("git reset --hard"), json!(["git reset --hard"]), json!(["git reset --hard"])),
         (script("python3 a.py"), json!(["python3 a.py"]), json!(["python3 a.py"])),
+        (script("python3.12 -V x"), json!(["python3.12 -V x"]), json!(["python3.12 -V x"])),
+        (script("uv run pytest -x"), json!(["uv run pytest *"]), json!(["uv run pytest *"])),
+        (script("uv run python a"), json!(["uv run python a"]), json!(["uv run python a"])),
         (script("rm -r *"), json!([r"rm -r \*"]), json!([r"rm -r \*"])),
         (script("cat a | python3"), json!(["cat a | python3"]), json!(["cat a | python3"])),
         (script(&format!("rm {}", "x".repeat(2_000))), json!([]), json!([])),
-        (Subject::Path("a.txt".to_owned()), json!(["/root/work/*"]), json!(["/root/work/*"])),
+        (Subject::Path("a.txt".to_owned()), json!(["/root/work/*"]), json!(["/root/work/a.txt"])),
         (
             Subject::Url("https://a.test/b?c".to_owned()),
             json!(["https://a.test/*"]),
@@ -281,7 +323,7 @@ proptest! {
     #[test]
     fn always_and_never_settle_the_same_call(text in scripts()) {
         let Doubt { always, never, .. } = doubt(script(&text));
-        let verdict = |decision, patterns| judge(Preset::Ask, &[], &remembered(decision, patterns, false), script(&text));
+        let verdict = |decision, patterns| judge(Preset::Ask, &[], &remembered(decision, patterns, Cause::Preset), script(&text));
         prop_assert_eq!(verdict(Effect::Allow, &always), Verdict::Allow);
         prop_assert!(matches!(verdict(Effect::Deny, &never), Verdict::Deny(_)));
     }

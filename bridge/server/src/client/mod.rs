@@ -91,6 +91,8 @@ impl Client {
         let address = Address::find(config)?;
         let mut http = reqwest::Client::builder()
             .connect_timeout(CONNECT_PATIENCE)
+            // A TLS proxy would choose HTTP/2, in which a shell cannot upgrade its connection.
+            .http1_only()
             .redirect(reqwest::redirect::Policy::none());
         if address.is_local {
             http = http.no_proxy();

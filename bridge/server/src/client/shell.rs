@@ -3,7 +3,7 @@
 use gangway_core::agent::AgentId;
 use gangway_protocol::frames::WindowSize;
 use reqwest::header::{CONNECTION, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_VERSION, UPGRADE};
-use reqwest::{Method, Upgraded, Version};
+use reqwest::{Method, Upgraded};
 use serde::Serialize;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::handshake::client::generate_key;
@@ -34,8 +34,6 @@ impl Client {
                     rows: size.map(|size| size.rows),
                     term: term.clone(),
                 })
-                // HTTP/2 has no upgrades.
-                .version(Version::HTTP_11)
                 .header(CONNECTION, "upgrade")
                 .header(UPGRADE, "websocket")
                 .header(SEC_WEBSOCKET_VERSION, "13")
