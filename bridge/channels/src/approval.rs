@@ -1,20 +1,21 @@
 //! Approvals and questions as messages with buttons, and what a press does.
 
 use gangway_core::Error;
-use gangway_core::pending::{Answer, Answerer, Approval, Closing, Decision, Outcome, Pending, Request};
+use gangway_core::pending::{Answer, Answerer, Closing, Decision, Outcome, Pending, Question, Request};
 use gangway_core::permissions::{Cause, Pattern};
 use gangway_protocol::text;
 
 use crate::channel::Channel;
-use crate::markup::Document;
+use crate::markup::{Dialect, Document};
 use crate::platform::{Button, Press, Tone};
 
 const MAX_LABEL_BYTES: usize = 60;
 
-/// Of a script or a diff. More would bury the buttons, so the whole comes as a file.
-const MAX_SHOWN_BYTES: usize = 1_200;
+/// How much of a script, a diff or a question is shown: the first with which all fits one message.
+const ROOMS: [usize; 3] = [1_200, 400, 0];
 
-const MAX_PATTERNS_BYTES: usize = 300;
+/// With the bounds on a summary and a name, this fits one message however much is escaped.
+const MAX_PATTERNS_BYTES: usize = 200;
 
 const DECISIONS: [(Decision, &str, Tone); 4] = [
     (Decision::Allow, "Allow", Tone::Primary),
@@ -24,71 +25,69 @@ const DECISIONS: [(Decision, &str, Tone); 4] = [
 ];
 
 /// How something pending is put to a person.
+#[derive(Default)]
 pub struct Prompt {
-    pub body: Document,
-    /// The line that stands with the buttons.
-    pub call_to_answer: Document,
+    /// One message, since in a busy chat buttons on their own could land under another call.
+    pub card: Document,
     pub buttons: Vec<Button>,
-    /// The names and texts of what `body` had to cut.
+    /// A question that is too long for `card`.
+    pub lead: Document,
+    /// The names and texts of what `card` had to cut.
     pub files: Vec<(&'static str, String)>,
 }
 
-pub fn prompt(pending: &Pending, person: &str) -> Prompt {
+pub fn prompt(pending: &Pending, person: &str, dialect: &dyn Dialect) -> Prompt {
     let button = |index: usize, label: &str, tone| Button {
         label: text::preview(label.trim(), MAX_LABEL_BYTES),
         data: format!("{}:{index}", pending.id),
         tone,
     };
-    match &pending.request {
-        Request::Question(question) => {
-            let mut body = Document::from_markdown(&question.question);
-            let choices = question.choices.iter().enumerate();
-            if question.choices.iter().any(|choice| choice.len() > MAX_LABEL_BYTES) {
-                body =
-                    question.choices.iter().fold(body, |body, choice| body.plain(&format!("\n• {choice}")));
-            }
-            let how = if question.choices.is_empty() {
+    let (person, start) = (text::preview(person, MAX_LABEL_BYTES), Document::default());
+    let (last, buttons) = match &pending.request {
+        Request::Question(Question { choices, .. }) => {
+            let how = if choices.is_empty() {
                 "reply with your answer"
             } else {
                 "pick one, or reply in your own words"
             };
-            Prompt {
-                body,
-                call_to_answer: Document::default().plain(&format!("{person}, {how}.")),
-                buttons: choices.map(|(index, choice)| button(index, choice, Tone::Neutral)).collect(),
-                files: Vec::new(),
-            }
+            let buttons =
+                choices.iter().enumerate().map(|(index, choice)| button(index, choice, Tone::Neutral));
+            (start.plain(&format!("{person}, {how}.")), buttons.collect())
         }
         Request::Approval(approval) => {
-            let (body, files) = describe(pending, approval);
             let needs_admin = approval.cause == Cause::AdminRule;
-            let offered = DECISIONS
-                .iter()
-                .enumerate()
-                .filter(|(_, (decision, ..))| approval.check(*decision, needs_admin).is_ok());
-            let who =
-                if needs_admin { "An admin must allow this".to_owned() } else { format!("{person}, may I?") };
-            let mut call_to_answer = Document::default().plain(&who);
-            if approval.check(Decision::Always, needs_admin).is_ok() {
-                call_to_answer = call_to_answer.plain("\n“Always” covers ").code(&list(&approval.always));
+            let always = list(&approval.always);
+            // Nobody should grant what they cannot read.
+            let is_readable = always.len() <= MAX_PATTERNS_BYTES;
+            let is_offered = |decision| {
+                approval.check(decision, needs_admin).is_ok() && (decision != Decision::Always || is_readable)
+            };
+            let mut last = start.plain(&match needs_admin {
+                true => format!("{person} needs an admin to allow this."),
+                false => format!("{person}, may I?"),
+            });
+            if is_offered(Decision::Always) {
+                last = last.plain("\n“Always” covers ").code(&always);
             }
-            let buttons = offered.map(|(index, (_, label, tone))| button(index, label, *tone)).collect();
-            Prompt { body, call_to_answer, buttons, files }
+            let offered = DECISIONS.iter().enumerate().filter(|(_, (decision, ..))| is_offered(*decision));
+            (last, offered.map(|(index, (_, label, tone))| button(index, label, *tone)).collect())
         }
-    }
+    };
+    Prompt { buttons, ..fit(pending, "Approval needed: ", &last, dialect) }
 }
 
-/// What takes the place of the buttons.
-pub fn outcome(pending: &Pending, closing: &Closing) -> Document {
+/// What the card becomes once its buttons are gone.
+pub fn outcome(pending: &Pending, closing: &Closing, dialect: &dyn Dialect) -> Document {
     let by =
         closing.by.as_deref().map(|by| format!(" by {}", by.rsplit_once(" (").map_or(by, |(name, _)| name)));
     let (done, by) = (Document::default(), by.unwrap_or_default());
-    match (&pending.request, closing.outcome, closing.decision) {
+    let covered = |patterns: &[Pattern]| text::preview(&list(patterns), MAX_PATTERNS_BYTES);
+    let last = match (&pending.request, closing.outcome, closing.decision) {
         (Request::Approval(approval), _, Some(Decision::Always)) => {
-            done.plain(&format!("✓ Allowed{by}, and from now on ")).code(&list(&approval.always))
+            done.plain(&format!("✓ Allowed{by}, and from now on ")).code(&covered(&approval.always))
         }
         (Request::Approval(approval), _, Some(Decision::Never)) => {
-            done.plain(&format!("✗ Denied{by}, and from now on ")).code(&list(&approval.never))
+            done.plain(&format!("✗ Denied{by}, and from now on ")).code(&covered(&approval.never))
         }
         (_, Outcome::Allowed, _) => done.plain(&format!("✓ Allowed{by}")),
         (_, Outcome::Denied, _) => done.plain(&format!("✗ Denied{by}")),
@@ -98,30 +97,61 @@ pub fn outcome(pending: &Pending, closing: &Closing) -> Document {
         )),
         (_, Outcome::Expired, _) => done.plain("Nobody answered in time."),
         (_, Outcome::Cancelled, _) => done.plain("No answer is needed any more."),
-    }
+    };
+    fit(pending, "", &last, dialect).card
 }
 
-fn describe(pending: &Pending, approval: &Approval) -> (Document, Vec<(&'static str, String)>) {
-    let (mut body, mut files) =
-        (Document::default().bold("Approval needed: ").code(&pending.summary), Vec::new());
+/// Describes it as fully as one message allows that ends in `last`.
+fn fit(pending: &Pending, heading: &str, last: &Document, dialect: &dyn Dialect) -> Prompt {
+    let mut prompt = Prompt::default();
+    for room in ROOMS {
+        prompt = describe(pending, heading, room);
+        prompt.card = prompt.card.below(last);
+        if prompt.card.messages(dialect).len() == 1 {
+            break;
+        }
+    }
+    prompt
+}
+
+fn describe(pending: &Pending, heading: &str, room: usize) -> Prompt {
+    let approval = match &pending.request {
+        Request::Approval(approval) => approval,
+        Request::Question(Question { question, choices }) => {
+            let mut whole = Document::from_markdown(question);
+            if choices.iter().any(|choice| choice.len() > MAX_LABEL_BYTES) {
+                let bullet = |choice| Document::default().plain(&format!("• {choice}"));
+                whole = choices.iter().fold(whole, |whole, choice| whole.below(&bullet(choice)));
+            }
+            return match question.len() <= room {
+                true => Prompt { card: whole, ..Prompt::default() },
+                false => Prompt {
+                    card: Document::default().plain(&pending.summary),
+                    lead: whole,
+                    ..Prompt::default()
+                },
+            };
+        }
+    };
+    let (mut card, mut files) = (Document::default().bold(heading).code(&pending.summary), Vec::new());
     for (language, name, whole) in
         [("", "call.txt", &approval.detail), ("diff", "change.diff", &approval.diff)]
     {
         let Some(whole) = whole else { continue };
-        body = body.block(language, text::head(whole, MAX_SHOWN_BYTES));
-        if whole.len() > MAX_SHOWN_BYTES {
-            body = body.plain(&format!("That is only the start. The rest is in {name}.\n"));
+        card = card.block(language, text::head(whole, room));
+        if whole.len() > room {
+            card = card.bold("That is only the start.").plain(&format!(" The rest is in {name}."));
             files.push((name, whole.clone()));
         }
     }
     if let Some(warning) = &approval.warning {
-        body = body.plain(if approval.detail.is_some() { "⚠️ " } else { "\n⚠️ " }).bold(warning);
+        card = card.below(&Document::default().plain("⚠️ ").bold(warning));
     }
-    (body, files)
+    Prompt { card, files, ..Prompt::default() }
 }
 
 fn list(patterns: &[Pattern]) -> String {
-    text::preview(&patterns.iter().map(Pattern::as_str).collect::<Vec<_>>().join(", "), MAX_PATTERNS_BYTES)
+    patterns.iter().map(Pattern::as_str).collect::<Vec<_>>().join(", ")
 }
 
 impl Channel {
@@ -158,5 +188,54 @@ impl Channel {
         let by = Answerer { name: self.author(from), is_admin };
         self.bridge.answer(&record.agent, &id, answer.ok_or_else(unknown)?, by).await?;
         Ok("Noted.")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::{discord, slack, telegram};
+
+    fn pending(mut fields: Value) -> Pending {
+        fields["id"] = "pend_0123456789abcdef01234567".into();
+        fields["tool"] = "terminal".into();
+        fields["expires_at"] = "2030-01-01T00:00:00Z".into();
+        serde_json::from_value(fields).unwrap()
+    }
+
+    fn approval(summary: &str, detail: &str, always: &str) -> Pending {
+        pending(json!({
+            "kind": "approval", "summary": summary, "risk": "execute", "cause": "preset", "arguments": {},
+            "detail": detail, "diff": detail, "warning": "It is destructive.", "always": [always], "never": [always],
+        }))
+    }
+
+    #[test]
+    fn the_buttons_share_one_message_with_what_they_answer() {
+        for dialect in [&discord::Markup as &dyn Dialect, &slack::Markup, &telegram::Markup] {
+            for (filler, length) in
+                ["a", "&", "`", "*"].into_iter().flat_map(|one| [(one, 10), (one, 1_000), (one, 4_000)])
+            {
+                let (summary, long) = (filler.repeat(200), filler.repeat(length));
+                let asked = prompt(&approval(&summary, &long, &summary), &filler.repeat(80), dialect);
+                let [card] = &asked.card.messages(dialect)[..] else { panic!("{filler} {length}") };
+                assert!(["destructive", "may I?", "covers"].iter().all(|part| card.markup.contains(part)));
+                assert_eq!(card.markup.matches("only the start").count(), asked.files.len());
+
+                let question = json!({"kind": "question", "summary": summary, "question": long, "choices": vec![&summary; 10]});
+                assert_eq!(prompt(&pending(question), "A", dialect).card.messages(dialect).len(), 1);
+            }
+        }
+    }
+
+    #[test]
+    fn always_is_offered_only_where_all_that_it_covers_is_shown() {
+        for (length, expected) in [(200, "Allow Always Deny Never"), (201, "Allow Deny Never")] {
+            let Prompt { buttons, .. } =
+                prompt(&approval("a", "b", &"c".repeat(length)), "A", &slack::Markup);
+            assert_eq!(Vec::from_iter(buttons.into_iter().map(|button| button.label)).join(" "), expected);
+        }
     }
 }

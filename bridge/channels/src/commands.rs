@@ -11,6 +11,7 @@ use gangway_protocol::text;
 use crate::channel::Channel;
 use crate::markup::Document;
 use crate::platform::{COMMANDS, Message};
+use crate::relay::Relayed;
 
 #[derive(Debug, PartialEq)]
 pub enum Command<'a> {
@@ -18,7 +19,7 @@ pub enum Command<'a> {
     Stop,
     Model(Option<&'a str>),
     Status,
-    /// Without a value, it is switched over.
+    /// Without a value it changes nothing, since a stray tap on a menu must not allow the call that waits.
     Auto(Option<bool>),
     Forget,
     Help,
@@ -50,32 +51,36 @@ impl Channel {
         Ok(match command {
             Command::Help => self.help(),
             Command::Status => self.status(&key).await?,
-            Command::Stop if self.stop(message, is_admin).await? == 0 => {
-                reply.plain("Nothing of yours is running here.")
-            }
-            // Each turn says so itself.
-            Command::Stop => reply,
+            Command::Stop => match self.stop(self.turns_to_stop(message, is_admin)).await? {
+                0 => reply.plain("Nothing of yours is running here."),
+                // Each turn says so itself.
+                _ => reply,
+            },
             Command::New => {
-                self.stop(message, false).await?;
+                let mut own = self.relayed.lock().clone();
+                own.retain(|turn| turn.key == key && turn.person == from.id);
+                self.stop(own).await?;
                 self.renew_conversation(from, place, text::tail(&message.id, 24)).await?;
                 reply.plain("This is a new conversation. The files on the computer are still there.")
             }
             Command::Model(name) => {
                 reply.plain("The model is ").code(self.model(&key, name).await?.as_str()).plain(".")
             }
-            Command::Auto(_) | Command::Forget if self.is_agent_shared(place) && !is_admin => {
+            Command::Auto(Some(_)) | Command::Forget if self.is_agent_shared(place) && !is_admin => {
                 reply.plain("Everyone here shares one agent, so only an admin can do that.")
             }
             Command::Auto(wanted) => {
-                let was_on = self.bridge.conversation(&key).await.is_ok_and(|known| known.auto_approve);
-                reply.plain(
-                    match self.bridge.set_auto_approve(&key, wanted.unwrap_or(!was_on)).await?.auto_approve {
-                        true => {
-                            "Auto-approve is on in this conversation: I only ask where the operator insists."
-                        }
-                        false => "Auto-approve is off.",
-                    },
-                )
+                if let Some(is_on) = wanted {
+                    self.bridge.set_auto_approve(&key, is_on).await?;
+                }
+                let (state, other) = match self.is_auto_approved(&key).await {
+                    true => ("on in this conversation: I only ask where the operator insists", "off"),
+                    false => ("off in this conversation", "on"),
+                };
+                let prefix = self.platform.manner().command_prefix;
+                reply
+                    .plain(&format!("Auto-approve is {state}. To change that: "))
+                    .code(&format!("{prefix}auto {other}"))
             }
             Command::Forget => {
                 self.bridge.agent_for_write(&key.agent).await?;
@@ -85,8 +90,12 @@ impl Channel {
         })
     }
 
-    /// Cancels the person's turns in the thread, or in the whole chat, and returns how many there were.
-    async fn stop(&self, Message { id, from, place, .. }: &Message, is_admin: bool) -> Result<usize, Error> {
+    pub async fn is_auto_approved(&self, key: &ConversationKey) -> bool {
+        self.bridge.conversation(key).await.is_ok_and(|known| known.auto_approve)
+    }
+
+    /// The person's turns in the thread, or in the whole chat.
+    fn turns_to_stop(&self, Message { id, from, place, .. }: &Message, is_admin: bool) -> Vec<Relayed> {
         let mut here = self.relayed.lock().clone();
         // On Slack, a message outside any thread is the start of its own.
         let is_whole_chat = place.thread.as_ref().is_none_or(|thread| thread == id) || place.is_direct;
@@ -95,11 +104,16 @@ impl Channel {
         if !is_admin || here.iter().any(|turn| turn.person == from.id) {
             here.retain(|turn| turn.person == from.id);
         }
+        here
+    }
+
+    /// Returns how many there were.
+    async fn stop(&self, turns: Vec<Relayed>) -> Result<usize, Error> {
         // The newest first, so that none starts as the one before it ends.
-        for turn in here.iter().rev() {
+        for turn in turns.iter().rev() {
             self.bridge.cancel_turn(&turn.key, &turn.turn).await?;
         }
-        Ok(here.len())
+        Ok(turns.len())
     }
 
     async fn model(&self, key: &ConversationKey, name: Option<&str>) -> Result<ModelName, Error> {
@@ -136,7 +150,7 @@ impl Channel {
             Some(turn) => format!("working, in round {}", turn.rounds.max(1)),
         };
         work.extend((turns.len() > 1).then(|| format!(", with {} queued", turns.len() - 1)));
-        let is_automatic = self.bridge.conversation(key).await.is_ok_and(|known| known.auto_approve);
+        let is_automatic = self.is_auto_approved(key).await;
         let mut permissions =
             serde_json::json!(agent.settings.permissions).as_str().unwrap_or_default().to_owned();
         permissions.extend(is_automatic.then_some(", with auto-approve on"));

@@ -13,13 +13,16 @@ use crate::commands::Command;
 use crate::config::AgentPer;
 use crate::intake::{Errand, Route, Standing};
 use crate::markup::Document;
-use crate::outbox::Voice;
 use crate::platform::{Address, Message, Person, Place};
+use crate::voice::Voice;
 
 /// For all the files of one message, which pass through the bridge's memory.
 const MAX_ATTACHED_BYTES: u64 = 50_000_000;
 
 const MAX_NAME_BYTES: usize = 100;
+
+/// The text of a message that only passes on another.
+const NO_COMMENT: &str = "[No comment was added to the quotation]";
 
 impl Channel {
     /// Returns once the message has its turn, or needs none.
@@ -33,7 +36,7 @@ impl Channel {
                 self.config.max_turns()
             )).code("max_turns").plain(".")),
             (Standing::Allowed, Some(command)) => self.obey(command, &message).await,
-            (Standing::Allowed, None) if message.text.trim().is_empty() && message.files.is_empty() => {
+            (Standing::Allowed, None) if message.is_blank() => {
                 self.obey(Command::Help, &message).await
             }
             (Standing::Allowed, None) => match self.start_turn(&mut errand).await {
@@ -101,6 +104,10 @@ impl Channel {
                 let place = self.platform.place_of_answer(&errand.message).await;
                 self.take_thread(&place).await?;
                 let key = self.conversation(&errand.message.from, &place).await?;
+                if place != errand.message.place {
+                    // Whoever joins the new thread should hear how it began.
+                    self.overhear_person(&errand.message, &place, Some(&key.agent)).await?;
+                }
                 let route = errand.route.insert(Route { key, to: errand.message.address_in(place) }).clone();
                 self.mailbox.set_incoming(&errand.id, Some(&to_json(errand))).await?;
                 route
@@ -123,12 +130,14 @@ impl Channel {
         let (mut preface, heard) = self.preface(message, route).await?;
         let (attachments, problems) = self.download(message).await;
         voice.say("files", &Document::default().plain(&problems.join("\n"))).await?;
-        if message.text.trim().is_empty() && attachments.is_empty() {
-            return Ok(None);
-        }
+        let text = match (message.text.trim(), attachments.is_empty(), &message.quote) {
+            ("", true, None) => return Ok(None),
+            ("", true, Some(_)) => NO_COMMENT,
+            _ => &message.text,
+        };
         preface.extend(problems.iter().map(|problem| format!("\n[{problem}]")));
         let new = NewMessage {
-            text: message.text.clone(),
+            text: text.to_owned(),
             preface,
             author: Some(self.author(&message.from)),
             sender: Some(self.sender(&message.from)),
@@ -182,6 +191,10 @@ impl Channel {
 }
 
 impl Message {
+    pub fn is_blank(&self) -> bool {
+        self.text.trim().is_empty() && self.files.is_empty() && self.quote.is_none()
+    }
+
     fn address_in(&self, place: Place) -> Address {
         Address { reply_to: (self.can_be_replied_to && place == self.place).then(|| self.id.clone()), place }
     }

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use gangway_protocol::text;
+use reqwest::multipart::Part;
 
-use crate::platform::{Failure, Result};
+use crate::platform::{Failure, Result, Upload};
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -43,6 +44,17 @@ pub async fn download(request: reqwest::RequestBuilder, max_bytes: u64) -> Resul
 /// The innermost cause, which is the one that says what happened.
 pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+}
+
+impl Upload {
+    /// Without what could end the name, or the header that it stands in.
+    pub fn safe_name(&self) -> String {
+        self.name.replace(|next: char| next.is_control() || matches!(next, '"' | '\\'), "_")
+    }
+
+    pub fn as_part(&self) -> Part {
+        Part::stream_with_length(self.bytes.clone(), self.bytes.len() as u64).file_name(self.safe_name())
+    }
 }
 
 impl From<reqwest::Error> for Failure {

@@ -18,7 +18,7 @@ use crate::platform::{Address, Attention, Failure, Message, Press, Result};
 /// The time in which a person has `max_turns`, and is told once that they are past it.
 const TURN_WINDOW: Duration = Duration::from_mins(5);
 
-/// How often a stranger is told how to be let in.
+/// How often a stranger is told in one chat how to be let in.
 const STRANGER_WINDOW: Duration = Duration::from_mins(10);
 
 /// The adapters' way into the shared layer. Cheap to clone.
@@ -90,12 +90,12 @@ impl Channel {
     }
 
     async fn receive(self: &Arc<Self>, message: Message) -> std::result::Result<(), StoreError> {
-        if message.text.trim().is_empty() && message.files.is_empty() && message.attention != Attention::Bot {
+        if message.is_blank() && message.attention != Attention::Bot {
             return Ok(());
         }
         let is_command = Command::parse(&message.text).is_some();
         if !is_command {
-            self.overhear_person(&message).await?;
+            self.overhear_person(&message, &message.place, None).await?;
         }
         let Message { from, place, .. } = &message;
         let is_allowed = self.config.allows(from, place) || self.identity.owners.contains(&from.id);
@@ -112,7 +112,7 @@ impl Channel {
             |window: Duration| format!("{} {}", from.id, now().as_second().unsigned_abs() / window.as_secs());
         let turns = self.mailbox.count_incoming(&self.bot, &from.id, now() - TURN_WINDOW).await?;
         let (standing, id) = if !is_allowed {
-            (Standing::Stranger, format!("stranger {}", once_in(STRANGER_WINDOW)))
+            (Standing::Stranger, format!("stranger {} {}", place.chat, once_in(STRANGER_WINDOW)))
         } else if turns >= self.config.max_turns().into() && !is_command {
             (Standing::TooFast, format!("too fast {}", once_in(TURN_WINDOW)))
         } else {

@@ -8,19 +8,20 @@ use bytes::{Bytes, BytesMut};
 use futures::TryStreamExt;
 use gangway_core::conversation::ConversationKey;
 use gangway_core::event::now;
-use gangway_core::mailbox::{Delivery, Draft, Outgoing};
+use gangway_core::mailbox::{Delivery, Outgoing};
 use gangway_core::store::StoreError;
 use gangway_protocol::text;
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
 
-use crate::channel::{Backoff, Channel, from_json, insist, to_json};
+use crate::channel::{Backoff, Channel, from_json, insist};
 use crate::lanes::Lanes;
 use crate::markup::Document;
-use crate::platform::{Address, Button, Failure, Post, Upload};
+use crate::platform::{self, Address, Failure, Post, Upload};
 
 /// Between any two sends of one bot. Telegram takes 30 a second, and Discord 50.
 const SPACING: Duration = Duration::from_millis(40);
@@ -31,8 +32,11 @@ const EDIT_PACE: Duration = Duration::from_secs(1);
 /// For how long a message is tried while the platform cannot be reached.
 const PATIENCE: Duration = Duration::from_hours(6);
 
-/// How often a send of unknown outcome is repeated where that is safe.
-const MAX_REPEATS: u32 = 3;
+/// An edit is not worth holding up its chat for longer.
+const EDIT_PATIENCE: Duration = Duration::from_mins(1);
+
+/// After so many failures in a row, a file gives way to the messages behind it if those get through.
+const MAX_UPLOAD_FAILURES: u32 = 3;
 
 /// Each is whole in memory.
 const MAX_UPLOADS_AT_ONCE: usize = 2;
@@ -48,23 +52,15 @@ pub struct Outbox {
     uploads: Semaphore,
 }
 
-/// Says things in answer to one message. What is given a name that was used before is not said again.
-pub struct Voice {
-    channel: Arc<Channel>,
-    errand: String,
-    to: Address,
-    about: Option<ConversationKey>,
+#[derive(Serialize, Deserialize)]
+pub struct Letter {
+    pub to: Address,
+    pub about: Option<ConversationKey>,
+    pub body: Body,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Letter {
-    to: Address,
-    about: Option<ConversationKey>,
-    body: Body,
-}
-
-#[derive(Serialize, Deserialize)]
-enum Body {
+pub enum Body {
     Post(Post),
     File { name: String, content: Content },
 }
@@ -103,69 +99,13 @@ impl Outbox {
     }
 }
 
-impl Voice {
-    pub fn new(channel: &Arc<Channel>, errand: &str, to: Address) -> Self {
-        Self { channel: channel.clone(), errand: errand.to_owned(), to, about: None }
-    }
-
-    /// Names the conversation whose files are sent, and whose log hears of what fails.
-    pub fn about(self, key: ConversationKey) -> Self {
-        Self { about: Some(key), ..self }
-    }
-
-    /// In as many messages as it takes.
-    pub async fn say(&self, name: &str, document: &Document) -> Result<()> {
-        let texts = document.messages(self.channel.platform.dialect()).into_iter().enumerate();
-        let post = |text| Body::Post(Post { text, is_plain: false, buttons: Vec::new() });
-        self.put(
-            texts
-                .map(|(part, text)| self.draft(&format!("{name} {part}"), 0, post(text), part == 0))
-                .collect(),
-        )
-        .await
-    }
-
-    /// In one message, which a later revision under the same name edits.
-    pub async fn show(
-        &self,
-        name: &str,
-        revision: u64,
-        document: &Document,
-        buttons: Vec<Button>,
-    ) -> Result<()> {
-        let text = document.messages(self.channel.platform.dialect()).into_iter().next();
-        let post = text.map(|text| Body::Post(Post { text, is_plain: false, buttons }));
-        self.put(post.map(|post| self.draft(name, revision, post, true)).into_iter().collect()).await
-    }
-
-    pub async fn upload(&self, name: &str, file_name: &str, content: Content) -> Result<()> {
-        self.put(vec![self.draft(name, 0, Body::File { name: file_name.to_owned(), content }, true)]).await
-    }
-
-    fn draft(&self, name: &str, revision: u64, body: Body, is_reply: bool) -> Draft {
-        let to =
-            Address { reply_to: self.to.reply_to.clone().filter(|_| is_reply), place: self.to.place.clone() };
-        let letter = Letter { to, about: self.about.clone(), body };
-        Draft { id: format!("{} {name}", self.errand), revision, body: to_json(&letter) }
-    }
-
-    async fn put(&self, drafts: Vec<Draft>) -> Result<()> {
-        let Self { channel, errand, to, .. } = self;
-        if !drafts.is_empty() {
-            channel.mailbox.put_outgoing(&channel.bot, errand, &to.place.chat, &drafts).await?;
-            channel.wake_outbox(&to.place.chat);
-        }
-        Ok(())
-    }
-}
-
 impl Channel {
     pub async fn resume_outbox(self: &Arc<Self>) -> Result<()> {
         self.mailbox.chats_with_outgoing(&self.bot).await?.iter().for_each(|chat| self.wake_outbox(chat));
         Ok(())
     }
 
-    fn wake_outbox(self: &Arc<Self>, chat: &str) {
+    pub fn wake_outbox(self: &Arc<Self>, chat: &str) {
         let (channel, own) = (self.clone(), chat.to_owned());
         self.outbox.lanes.nudge(chat, async move {
             insist(|| channel.empty_outbox(&own)).await;
@@ -173,10 +113,10 @@ impl Channel {
     }
 
     async fn empty_outbox(&self, chat: &str) -> Result<()> {
-        let mut backoff = Backoff::default();
+        let (mut backoff, mut failures) = (Backoff::default(), 0);
         while let Some(outgoing) = self.mailbox.next_outgoing(&self.bot, chat).await? {
             // The wait is stored, so that it holds across a restart.
-            let until = self.note::<jiff::Timestamp>(&format!("wait {chat}")).await?;
+            let until = self.note::<Timestamp>(&format!("wait {chat}")).await?;
             if let Some(wait) = until.and_then(|until| Duration::try_from(until.duration_since(now())).ok()) {
                 self.outbox.held.lock().insert(chat.to_owned());
                 sleep(wait + SPACING).await;
@@ -185,114 +125,120 @@ impl Channel {
             }
             let letter: Letter = from_json(&outgoing.body)?;
             let mut pause = self.platform.pace(&letter.to.place);
-            match self.deliver(&outgoing, &letter).await? {
+            let setback = match (&outgoing.message, &letter.body) {
+                (Some(message), Body::Post(post)) => {
+                    pause = pause.max(EDIT_PACE);
+                    self.revise(&outgoing, &letter.to, message, post).await?
+                }
+                _ => self.deliver(&outgoing, &letter, failures).await?,
+            };
+            match setback {
                 Some(Failure::Wait(wait)) => {
                     self.set_note(&format!("wait {chat}"), &(now() + wait.min(PATIENCE))).await?
                 }
-                Some(_) => pause = backoff.next(),
-                None if outgoing.message.is_some() => pause = pause.max(EDIT_PACE),
-                None => backoff = Backoff::default(),
+                Some(_) => (pause, failures) = (backoff.next(), failures + 1),
+                None => (backoff, failures) = Default::default(),
             }
             sleep(pause).await;
         }
         Ok(())
     }
 
-    /// Makes one attempt and records it. Returns the failure if there is to be another.
-    async fn deliver(&self, outgoing: &Outgoing, letter: &Letter) -> Result<Option<Failure>> {
-        let Outgoing { id, revision, message, attempted_at, created_at, .. } = outgoing;
-        let may_repeat = |since: jiff::Timestamp| {
-            self.platform.manner().nonce_life.is_some_and(|life| now() < since + life)
-        };
-        let outcome = match (message, &letter.body, attempted_at) {
-            (Some(message), Body::Post(post), _) => {
-                self.outbox.take_turn().await;
-                let editing = as_plain_if_refused(post, |post| async move {
-                    self.platform.edit(&letter.to.place, message, &post).await
-                });
-                match editing.await {
-                    Err(failure @ Failure::Wait(_)) => return Ok(Some(failure)),
-                    // An edit is not worth holding up its chat for long.
-                    Err(failure @ (Failure::Unreachable(_) | Failure::Unknown(_)))
-                        if now() < outgoing.revised_at + EDIT_PACE * 60 =>
-                    {
-                        return Ok(Some(failure));
-                    }
-                    Err(failure) => tracing::warn!(%failure, "cannot edit a message"),
-                    Ok(()) => {}
-                }
-                Ok(Some(message.clone()))
-            }
-            (.., Some(since)) if !may_repeat(*since) => {
-                Err(Failure::Unknown("the bridge stopped while it was being sent".to_owned()))
-            }
-            _ => self.send_letter(outgoing, letter).await?,
-        };
-        let (delivery, label) = match outcome {
-            Ok(message) => (Delivery::Sent { message, revision: *revision }, "sent"),
-            Err(failure @ (Failure::Wait(_) | Failure::Unreachable(_))) if now() < *created_at + PATIENCE => {
-                // Unless an earlier attempt may have arrived, nothing has.
-                if attempted_at.is_none() {
-                    self.mailbox.set_delivery(id, Delivery::Queued).await?;
-                }
-                tracing::warn!(%failure, "a message has to wait");
+    /// Makes one attempt at an edit. Returns the failure if there is to be another.
+    async fn revise(
+        &self,
+        outgoing: &Outgoing,
+        to: &Address,
+        message: &str,
+        post: &Post,
+    ) -> Result<Option<Failure>> {
+        self.outbox.take_turn().await;
+        let edit = |post| async move { self.platform.edit(&to.place, message, &post).await };
+        match as_plain_if_refused(post, edit).await {
+            Err(failure @ Failure::Wait(_)) => return Ok(Some(failure)),
+            Err(failure @ (Failure::Unreachable(_) | Failure::Unknown(_)))
+                if now() < outgoing.revised_at + EDIT_PATIENCE =>
+            {
                 return Ok(Some(failure));
             }
-            Err(Failure::Unknown(reason)) => (Delivery::Unknown(reason), "unknown"),
-            Err(failure) => (Delivery::Failed(failure.to_string()), "failed"),
+            Err(failure) => tracing::warn!(%failure, "cannot edit a message"),
+            Ok(()) => {}
+        }
+        let sent = Delivery::Sent { message: Some(message.to_owned()), revision: outgoing.revision };
+        self.mailbox.set_delivery(&outgoing.id, sent).await.map(|()| None)
+    }
+
+    /// Makes one attempt at a new message, and records it. Returns the failure if there is to be another.
+    async fn deliver(&self, outgoing: &Outgoing, letter: &Letter, failures: u32) -> Result<Option<Failure>> {
+        let Outgoing { id, revision, attempted_at, created_at, .. } = outgoing;
+        // While an attempt is in doubt, only the nonce makes another one safe.
+        let may_repeat =
+            |since: Timestamp| self.platform.manner().nonce_life.is_some_and(|life| now() < since + life);
+        let start = attempted_at.unwrap_or_else(now);
+        let (delivery, label) = if attempted_at.is_some() && !may_repeat(start) {
+            (
+                Delivery::Unknown("the bridge stopped, or got no answer, while sending it".to_owned()),
+                "unknown",
+            )
+        } else {
+            match self.attempt(id, letter, failures).await? {
+                Ok(message) => (Delivery::Sent { message, revision: *revision }, "sent"),
+                Err(failure @ Failure::Unknown(_)) if may_repeat(start) => return Ok(Some(failure)),
+                Err(failure @ (Failure::Wait(_) | Failure::Unreachable(_)))
+                    if now() < *created_at + PATIENCE =>
+                {
+                    if attempted_at.is_none() {
+                        insist(|| self.mailbox.set_delivery(id, Delivery::Queued)).await;
+                    }
+                    tracing::warn!(%failure, "a message has to wait");
+                    return Ok(Some(failure));
+                }
+                Err(failure) if attempted_at.is_some() || matches!(failure, Failure::Unknown(_)) => {
+                    (Delivery::Unknown(failure.to_string()), "unknown")
+                }
+                Err(failure) => (Delivery::Failed(failure.to_string()), "failed"),
+            }
         };
         insist(|| self.mailbox.set_delivery(id, delivery.clone())).await;
-        if message.is_none() {
-            metrics::counter!("gangway_channel_sends_total", "channel" => self.name, "outcome" => label)
-                .increment(1);
-        }
+        metrics::counter!("gangway_channel_sends_total", "channel" => self.name, "outcome" => label)
+            .increment(1);
         self.report(letter, &delivery).await;
         Ok(None)
     }
 
     /// Returns the id of the message, if it is one that can be edited.
-    async fn send_letter(
+    async fn attempt(
         &self,
-        outgoing: &Outgoing,
+        id: &str,
         letter: &Letter,
-    ) -> Result<crate::platform::Result<Option<String>>> {
-        let (to, nonce) = (&letter.to, &hex::encode(&Sha256::digest(&outgoing.id)[..12]));
-        let _room =
-            if let Body::File { .. } = letter.body { self.outbox.uploads.acquire().await.ok() } else { None };
-        let parcel = match &letter.body {
-            Body::Post(post) => Err(post.clone()),
-            Body::File { name, content } => match self.read(content, letter.about.as_ref()).await {
-                Ok(bytes) => Ok(Upload { name: name.clone(), bytes }),
-                Err(why) => Err(self.apology(name, content, &why)),
-            },
+        failures: u32,
+    ) -> Result<platform::Result<Option<String>>> {
+        let (to, nonce) = (&letter.to, &hex::encode(&Sha256::digest(id)[..12]));
+        let begin = || async {
+            self.outbox.take_turn().await;
+            self.mailbox.set_delivery(id, Delivery::Sending).await
         };
-        self.outbox.take_turn().await;
-        self.mailbox.set_delivery(&outgoing.id, Delivery::Sending).await?;
-        let repeats = if self.platform.manner().nonce_life.is_some() { MAX_REPEATS } else { 0 };
-        let (mut backoff, mut doubt) = (Backoff::default(), None);
-        for _ in 0..=repeats {
-            if doubt.is_some() {
-                sleep(backoff.next()).await;
-            }
-            let send = |post| async move { self.platform.send(to, &post, nonce).await.map(Some) };
-            let outcome = match (&parcel, &letter.body) {
-                (Ok(file), Body::File { name, content }) => match self.platform.upload(to, file, nonce).await
-                {
-                    Err(Failure::Refused(why)) => {
-                        as_plain_if_refused(&self.apology(name, content, &why), send).await
+        let post = match &letter.body {
+            Body::Post(post) => begin().await.map(|()| post.clone())?,
+            Body::File { name, content } => {
+                let _room = self.outbox.uploads.acquire().await;
+                let read = self.read(content, letter.about.as_ref()).await;
+                begin().await?;
+                let uploaded = match read {
+                    Ok(bytes) => self.platform.upload(to, &Upload { name: name.clone(), bytes }, nonce).await,
+                    Err(why) => Err(Failure::Refused(why)),
+                };
+                match uploaded {
+                    Err(Failure::Refused(why)) => self.apology(name, content, &why),
+                    Err(Failure::Unreachable(why)) if failures >= MAX_UPLOAD_FAILURES => {
+                        self.apology(name, content, &why)
                     }
-                    uploaded => uploaded.map(|()| None),
-                },
-                (Err(post), _) | (_, Body::Post(post)) => as_plain_if_refused(post, send).await,
-            };
-            match outcome {
-                Err(failure @ Failure::Unknown(_)) => doubt = Some(failure),
-                // Whatever became of this attempt, the one before may have arrived.
-                Err(_) if doubt.is_some() => {}
-                outcome => return Ok(outcome),
+                    outcome => return Ok(outcome.map(|()| None)),
+                }
             }
-        }
-        Ok(doubt.map_or(Ok(None), Err))
+        };
+        let send = |post| async move { self.platform.send(to, &post, nonce).await.map(Some) };
+        Ok(as_plain_if_refused(&post, send).await)
     }
 
     async fn read(
@@ -358,9 +304,9 @@ impl Channel {
 }
 
 /// Only a refusal of the markup is proof that nothing was sent.
-async fn as_plain_if_refused<T, F>(post: &Post, attempt: impl Fn(Post) -> F) -> crate::platform::Result<T>
+async fn as_plain_if_refused<T, F>(post: &Post, attempt: impl Fn(Post) -> F) -> platform::Result<T>
 where
-    F: Future<Output = crate::platform::Result<T>>,
+    F: Future<Output = platform::Result<T>>,
 {
     match attempt(post.clone()).await {
         Err(Failure::BadMarkup(_)) => attempt(Post { is_plain: true, ..post.clone() }).await,

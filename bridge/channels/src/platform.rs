@@ -144,7 +144,7 @@ pub struct Message {
     pub attention: Attention,
     /// Without the platform's escapes or the mention of the bot. A slash command is written as `/name arguments`.
     pub text: String,
-    /// The message of another that it replies to.
+    /// The message of another that it replies to or forwards.
     pub quote: Option<Quote>,
     pub files: Vec<Attached>,
 }

@@ -24,9 +24,10 @@ use crate::approval;
 use crate::channel::{Channel, insist};
 use crate::intake::{Errand, Route};
 use crate::markup::Document;
-use crate::outbox::{Content, Voice};
+use crate::outbox::Content;
 use crate::platform::{Address, Place};
 use crate::progress::Progress;
+use crate::voice::Voice;
 
 /// Telegram shows it for five seconds.
 const TYPING_INTERVAL: Duration = Duration::from_secs(4);
@@ -150,16 +151,10 @@ impl Relay<'_> {
             EventKind::PendingOpened(pending) => self.ask(seq, pending).await.map(|()| false)?,
             EventKind::PendingClosed(closing) => {
                 if let Some(pending) = self.pending.take() {
-                    self.voice
-                        .show(closing.id.as_str(), seq, &approval::outcome(&pending, &closing), Vec::new())
-                        .await?;
+                    let outcome = approval::outcome(&pending, &closing, self.channel.platform.dialect());
+                    self.voice.show(closing.id.as_str(), seq, &outcome, Vec::new()).await?;
                 }
-                self.progress.is_auto_approved = self
-                    .channel
-                    .bridge
-                    .conversation(&self.route.key)
-                    .await
-                    .is_ok_and(|known| known.auto_approve);
+                self.progress.is_auto_approved = self.channel.is_auto_approved(&self.route.key).await;
                 self.is_working.send_replace(true);
                 false
             }
@@ -184,12 +179,12 @@ impl Relay<'_> {
             self.voice.say(&format!("{seq} lead"), &lead_in).await?;
         }
         self.show_progress(seq, "Waiting").await?;
-        let prompt = approval::prompt(&pending, self.person);
-        self.voice.say(&seq.to_string(), &prompt.body).await?;
+        let prompt = approval::prompt(&pending, self.person, self.channel.platform.dialect());
+        self.voice.say(&seq.to_string(), &prompt.lead).await?;
         for (name, text) in prompt.files {
             self.voice.upload(&format!("{seq} {name}"), name, Content::Text(text)).await?;
         }
-        self.voice.show(pending.id.as_str(), seq, &prompt.call_to_answer, prompt.buttons).await?;
+        self.voice.show(pending.id.as_str(), seq, &prompt.card, prompt.buttons).await?;
         self.pending = Some(pending);
         Ok(())
     }

@@ -14,13 +14,15 @@ pub async fn two_people_work_at_once_each_on_their_own_computer<F: Fake>() {
     let file = Some(("Zoë's notes.txt".to_owned(), b"from the first person".to_vec()));
     fake.say(Say { file, ..Say::direct(1, "run cat attachments/*/Zo*notes.txt") });
     let asked = board.shows_one("buttons", has_buttons).await;
-    assert_eq!(board.shows("Approval needed").await.spot, Spot::Direct(1));
+    assert_eq!(asked.spot, Spot::Direct(1));
+    assert_has!(asked.text, "terminal cat attachments");
     fake.press(2, &asked, "Allow");
     eventually("the other person is refused", async || board.has_whispered(2, "Only the person")).await;
     fake.press(1, &asked, "Allow");
     assert_eq!(board.shows("Result: from the first person").await.spot, Spot::Direct(1));
     let settled = board.shows("Allowed by Person 1").await;
     assert_eq!((&settled.id, settled.buttons.len()), (&asked.id, 0));
+    assert_has!(settled.text, "terminal cat attachments");
     let progress = board
         .shows_one("progress", |post| post.text.contains("Done") && post.text.contains("terminal cat"))
         .await;
@@ -71,6 +73,7 @@ pub async fn a_shared_place_is_quoted_and_only_people_who_address_the_bot_wake_i
     assert_has!(seen.user_texts[1], r#""Person 2": "an aside""#);
     assert_lacks!(seen.user_texts[1], r#""Person 1":"#);
     assert_has!(bot.request_about("an aside").user_texts.last().unwrap(), r#""You said first & <only>""#);
+    assert_has!(bot.request_about("an aside").user_texts.join("\n"), r#""Person 1": "first & <only>""#);
 
     fake.say(Say::direct(1, "one"));
     fake.say(Say::direct(1, "two"));

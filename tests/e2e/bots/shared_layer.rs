@@ -6,7 +6,7 @@ use gangway_tests::provider::MODELS;
 use gangway_tests::{assert_has, eventually};
 use serde_json::json;
 
-use super::ADMIN;
+use super::{ADMIN, STRANGER};
 
 type Bot = super::Bot<Telegram>;
 
@@ -56,7 +56,9 @@ async fn always_and_never_hold_until_forgotten_and_auto_approve_asks_nothing() {
 
     bot.tell("/forget", "Answers forgotten: 2.").await;
     bot.tell("run echo three", "may I?").await;
-    bot.tell("/auto", "Auto-approve is on").await;
+    bot.tell("/auto", "Auto-approve is off").await;
+    bot.tell("/status", "waiting for an answer").await;
+    bot.tell("/auto on", "Auto-approve is on").await;
     board.shows("Result: three").await;
     bot.tell("/status", "ask, with auto-approve on").await;
     bot.tell("/auto off", "Auto-approve is off").await;
@@ -82,7 +84,7 @@ async fn a_wait_ends_by_a_message_or_by_a_button_from_before_a_crash() {
     assert_eq!(board.shows("Allowed by Person 1").await.id, asked.id);
     bot.fake.press(1, &asked, "Deny");
     eventually("a late press is refused", async || board.has_whispered(1, "no answer any more")).await;
-    assert_eq!(["Approval needed", "Result:"].map(|part| board.count(part)), [2, 3]);
+    assert_eq!(["Allowed by", "Result:"].map(|part| board.count(part)), [1, 3]);
 }
 
 #[tokio::test]
@@ -97,6 +99,23 @@ async fn a_channel_can_share_one_agent() {
     let agents = bot.bridge.client.get("/v1/agents").await;
     let ids: Vec<_> = agents["data"].as_array().unwrap().iter().map(|agent| agent["id"].clone()).collect();
     assert_eq!(ids, [Telegram::channel_id(), Telegram::id(1)].map(|id| format!("telegram:{id}")));
+}
+
+#[tokio::test]
+async fn new_leaves_the_work_in_other_threads_and_stop_reaches_it() {
+    let bot = Bot::start("permissions = 'ask'", "").await;
+    let in_topic = |text| Say { spot: Spot::Thread("77".to_owned()), ..Say::mention(1, text) };
+    bot.hears(in_topic("run true"), "may I?").await;
+    bot.hears(Say::mention(1, "/new"), "This is a new conversation").await;
+    bot.hears(in_topic("/status"), "waiting for an answer").await;
+    bot.hears(Say::mention(1, "/stop"), "Stopped.").await;
+}
+
+#[tokio::test]
+async fn a_stranger_is_told_once_in_each_chat() {
+    let bot = Bot::start("", "").await;
+    bot.hears(Say::direct(STRANGER, "hello"), "This bot is private").await;
+    bot.hears(Say::mention(STRANGER, "hello"), &Telegram::channel_id()).await;
 }
 
 /// M5.

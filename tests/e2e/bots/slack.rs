@@ -131,6 +131,10 @@ async fn files_and_posts_survive_what_slack_does_to_them() {
     fake.say(Say::direct(1, r#"call send_file {"file_path": "page.html", "caption": "**Plain** <!here>"}"#));
     board.shows("Plain <!here>").await;
     assert_eq!(Vec::from_iter(board.posts().into_iter().filter_map(|post| post.file)), [page]);
+
+    (0..4).for_each(|_| fake.plan("upload", Trouble::BadGateway));
+    fake.say(Say::direct(1, r#"call send_file {"file_path": "page.html", "caption": "Behind the file"}"#));
+    board.shows("I could not send `page.html`: Slack's file server").await;
     assert_eq!(bot.status().await["undelivered"], serde_json::json!([]));
     assert_lacks!(bot.bridge.install.log(), BOT_TOKEN);
     board.assert_no_violations();

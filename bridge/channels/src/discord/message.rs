@@ -79,7 +79,8 @@ impl Discord {
         Ok(Some(Message {
             attention: created.attention(&place, &roles, bot),
             text: readable(&created.content, &created.mentions, &roles, bot),
-            quote: quoted.filter(|quote| !quote.text.is_empty()),
+            // A reply is empty if it is only a sticker, or if Discord withholds its words.
+            quote: quoted.filter(|quote| !quote.text.is_empty() && !created.content.is_empty()),
             from: created.author.person(created.member.as_ref(), created.guild_id),
             files: (created.attachments.into_iter())
                 .map(|file| Attached { name: file.filename, source: file.url })

@@ -1,7 +1,7 @@
 //! The bot's own messages and threads.
 
 use gangway_protocol::text;
-use reqwest::multipart::{Form, Part};
+use reqwest::multipart::Form;
 use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -82,10 +82,7 @@ impl Content<'_> {
             body["message_reference"] = json!({"message_id": message, "fail_if_not_exists": false});
         }
         let Self::File(file) = self else { return request.json(&body) };
-        let part = Part::stream_with_length(file.bytes.clone(), file.bytes.len() as u64);
-        let form = Form::new()
-            .text("payload_json", body.to_string())
-            .part("files[0]", part.file_name(file_name(file)));
+        let form = Form::new().text("payload_json", body.to_string()).part("files[0]", file.as_part());
         request.multipart(form).timeout(TRANSFER_PATIENCE)
     }
 
@@ -95,7 +92,7 @@ impl Content<'_> {
                 "content": if *is_plain { &text.plain } else { &text.markup },
                 "components": buttons.chunks(BUTTONS_PER_ROW).map(row).collect::<Value>(),
             }),
-            Self::File(file) => json!({"attachments": [{"id": "0", "filename": file_name(file)}]}),
+            Self::File(file) => json!({"attachments": [{"id": "0", "filename": file.safe_name()}]}),
         };
         body["allowed_mentions"] = no_mentions();
         body["flags"] = json!(MessageFlags::SUPPRESS_EMBEDS);
@@ -113,9 +110,4 @@ fn row(buttons: &[Button]) -> Value {
         json!({"type": ComponentType::Button, "style": style, "label": label, "custom_id": data})
     };
     json!({"type": ComponentType::ActionRow, "components": buttons.iter().map(button).collect::<Value>()})
-}
-
-/// Without what would need escaping in a header.
-fn file_name(file: &Upload) -> String {
-    file.name.replace(|next: char| next.is_control() || "\"\\".contains(next), "_")
 }

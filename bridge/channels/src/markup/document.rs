@@ -56,6 +56,16 @@ impl Document {
         self.styled(Style::Block { language: language.to_owned() }, code.trim_end()).plain("\n")
     }
 
+    /// Adds another document, on a new line.
+    pub fn below(mut self, other: &Self) -> Self {
+        self.end_lines(1);
+        let shift = self.text.len();
+        self.spans.extend(
+            other.spans.iter().map(|(span, style)| (span.start + shift..span.end + shift, style.clone())),
+        );
+        self.plain(&other.text)
+    }
+
     pub(super) fn render(&self, range: Range<usize>, dialect: &dyn Dialect) -> Text {
         let within = |(span, _): &&(Range<usize>, Style)| span.start < range.end && span.end > range.start;
         let spans: Vec<_> = self.spans.iter().filter(within).collect();

@@ -51,6 +51,11 @@ pub enum Style {
     Link(String),
 }
 
+/// As both Slack and Telegram want them. On Slack, this also keeps `<!channel>` and `<@U1>` from pinging.
+pub fn entities(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
 /// What one message says.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Text {

@@ -1,6 +1,6 @@
 //! Slack's `mrkdwn`, written and read.
 
-use crate::markup::{Dialect, Setting, Style};
+use crate::markup::{Dialect, Setting, Style, entities};
 
 /// What a section holds. An edit takes 4,000, and is said to count escaped bytes.
 const MAX_BYTES: usize = 3_000;
@@ -86,11 +86,6 @@ pub fn as_typed(text: &str, bot: &str, name_of: impl Fn(&str) -> Option<String>)
 
 pub fn unescape(text: &str) -> String {
     text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
-}
-
-/// This also keeps `<!channel>` and `<@U1>` from pinging.
-fn entities(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
 /// Sets apart the marks that could start a style. Those within a word or a URL stay as they are, fit to be copied.

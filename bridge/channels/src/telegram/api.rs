@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use gangway_protocol::text;
-use reqwest::multipart::{self, Form};
+use reqwest::multipart::Form;
 use reqwest::{RequestBuilder, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
@@ -183,13 +183,10 @@ fn classify(status: StatusCode, refusal: Option<Refusal>) -> Error {
 }
 
 fn form(fields: &Value, Part { field, file }: Part) -> Form {
-    // These could end the name, or the header that it stands in.
-    let name = file.name.replace(|next: char| next.is_control() || matches!(next, '"' | '\\'), "_");
-    let content = multipart::Part::stream_with_length(file.bytes.clone(), file.bytes.len() as u64);
     let fields = fields.as_object().into_iter().flatten();
     // All the other fields are numbers and objects, which a form carries as JSON.
     let form = fields.fold(Form::new(), |form, (name, value)| form.text(name.clone(), value.to_string()));
-    form.part(field, content.file_name(name))
+    form.part(field, file.as_part())
 }
 
 #[cfg(test)]

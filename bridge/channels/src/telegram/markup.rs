@@ -1,6 +1,6 @@
 //! Telegram's HTML.
 
-use crate::markup::{Dialect, Setting, Style};
+use crate::markup::{Dialect, Setting, Style, entities};
 
 /// In UTF-16 units. Telegram does not count tags, so counting them errs on the safe side.
 const MAX_MESSAGE_UNITS: usize = 4_096;
@@ -23,8 +23,8 @@ impl Dialect for Markup {
 
     fn escape(&self, text: &str, setting: Setting) -> String {
         match setting {
-            Setting::Prose => html(&defuse(text)),
-            Setting::Code => html(text),
+            Setting::Prose => entities(&defuse(text)),
+            Setting::Code => entities(text),
             Setting::Plain => defuse(text),
         }
     }
@@ -40,13 +40,9 @@ impl Dialect for Markup {
                 format!("<pre><code class=\"language-{language}\">{inner}</code></pre>")
             }
             Style::Quote => format!("<blockquote>{inner}</blockquote>"),
-            Style::Link(url) => format!("<a href=\"{}\">{inner}</a>", html(url)),
+            Style::Link(url) => format!("<a href=\"{}\">{inner}</a>", entities(url)),
         }
     }
-}
-
-fn html(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
 /// Telegram finds each `@name` by itself, and pings its owner. One within a word, as in an e-mail address, is none.

@@ -48,6 +48,8 @@ pub struct Message {
     #[serde(default)]
     is_topic_message: bool,
     forum_topic_created: Option<IgnoredAny>,
+    /// Set for a message that `from` only forwards.
+    forward_origin: Option<IgnoredAny>,
     reply_to_message: Option<Box<Message>>,
     /// The part of that message which the person picked.
     quote: Option<Excerpt>,
@@ -124,16 +126,24 @@ impl Message {
         let Reading { text, names_bot, commands_another } = self.read(bot);
         let is_our_command = text.starts_with('/') && Command::parse(&text).is_some();
         let is_direct = self.chat.kind == "private";
-        let is_for_bot = is_direct || (!commands_another && (names_bot || replies_to_bot || is_our_command));
+        // Forwarded words are another's, so they neither call the bot nor command it.
+        let (text, quote, calls_bot) = match self.forward_origin {
+            Some(_) => (String::new(), Some(Quote { name: "Someone".to_owned(), text }), false),
+            None => (
+                text,
+                earlier.and_then(|earlier| earlier.quoted(self.quote.as_ref())),
+                !commands_another && (names_bot || replies_to_bot || is_our_command),
+            ),
+        };
         let thread = self.message_thread_id.filter(|_| self.is_topic_message).map(|topic| topic.to_string());
         Some(platform::Message {
             id: self.message_id.to_string(),
             can_be_replied_to: true,
             from: from.person(),
             place: Place { chat: self.chat.id.to_string(), thread, is_direct },
-            attention: if is_for_bot { Attention::Bot } else { Attention::Others },
+            attention: if is_direct || calls_bot { Attention::Bot } else { Attention::Others },
             text,
-            quote: earlier.and_then(|earlier| earlier.quoted(self.quote.as_ref())),
+            quote: quote.filter(|quote| !quote.text.is_empty()),
             files,
         })
     }
