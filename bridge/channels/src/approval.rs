@@ -6,7 +6,7 @@ use gangway_core::permissions::{Cause, Pattern};
 use gangway_protocol::text;
 
 use crate::channel::Channel;
-use crate::markup::{Dialect, Document};
+use crate::markup::{Dialect, Document, sentence};
 use crate::platform::{Button, Press, Tone};
 
 const MAX_LABEL_BYTES: usize = 60;
@@ -156,17 +156,15 @@ fn list(patterns: &[Pattern]) -> String {
 
 impl Channel {
     /// The answer is committed before this returns, and a second one changes nothing, so no inbox is needed.
-    pub async fn answer_by_button(&self, press: Press) -> String {
-        match self.try_answer(&press).await {
-            Ok(said) => said.to_owned(),
-            Err(Error::NoLongerPending | Error::NoSuchPending(_)) => {
-                "This needs no answer any more.".to_owned()
-            }
-            Err(error) => format!("That did not work: {error}."),
-        }
+    pub async fn answer_by_button(&self, press: Press) -> Option<String> {
+        Some(match self.try_answer(&press).await.err()? {
+            Error::NoLongerPending | Error::NoSuchPending(_) => "This needs no answer any more.".to_owned(),
+            Error::Forbidden(why) => sentence(why),
+            error => sentence(format!("That did not work: {error}")),
+        })
     }
 
-    async fn try_answer(&self, Press { from, data }: &Press) -> Result<&'static str, Error> {
+    async fn try_answer(&self, Press { from, data }: &Press) -> Result<(), Error> {
         let unknown = || Error::NoSuchPending(String::new());
         let (id, index) = data.split_once(':').ok_or_else(unknown)?;
         let (id, index): (_, usize) =
@@ -179,7 +177,9 @@ impl Channel {
             .filter(|sender| sender.starts_with(&format!("{}:", self.name)))
             .ok_or_else(unknown)?;
         if sender != self.sender(from) && !is_admin {
-            return Ok("Only the person who asked for this, or an admin, can answer.");
+            return Err(Error::Forbidden(
+                "Only the person who asked for this, or an admin, can answer".to_owned(),
+            ));
         }
         let answer = match record.pending.request {
             Request::Approval(_) => DECISIONS.get(index).map(|(decision, ..)| Answer::Decision(*decision)),
@@ -187,7 +187,7 @@ impl Channel {
         };
         let by = Answerer { name: self.author(from), is_admin };
         self.bridge.answer(&record.agent, &id, answer.ok_or_else(unknown)?, by).await?;
-        Ok("Noted.")
+        Ok(())
     }
 }
 

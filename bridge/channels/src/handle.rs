@@ -12,7 +12,7 @@ use crate::channel::{Channel, to_json};
 use crate::commands::Command;
 use crate::config::AgentPer;
 use crate::intake::{Errand, Route, Standing};
-use crate::markup::Document;
+use crate::markup::{Document, sentence};
 use crate::platform::{Address, Message, Person, Place};
 use crate::voice::Voice;
 
@@ -54,7 +54,9 @@ impl Channel {
                 return Err(error);
             }
             Err(error) => {
-                voice.say("reply", &Document::default().plain(&format!("I cannot do that: {error}."))).await?
+                voice
+                    .say("reply", &Document::default().plain(&sentence(format!("I cannot do that: {error}"))))
+                    .await?
             }
         }
         self.mailbox.set_incoming(&id, None).await

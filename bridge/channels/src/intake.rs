@@ -56,8 +56,8 @@ impl Intake {
         Ok(self.0.receive(message).await?)
     }
 
-    /// Acts on a press, and returns a line of plain text to show to that person alone.
-    pub async fn press(&self, press: Press) -> String {
+    /// Acts on a press, and if it is refused, returns a line of plain text to show to that person alone.
+    pub async fn press(&self, press: Press) -> Option<String> {
         self.0.answer_by_button(press).await
     }
 

@@ -17,7 +17,7 @@ pub const COMMANDS: [(&str, &str); 7] = [
     ("stop", "Stop what I am doing for you"),
     ("model", "Show the model, or switch to provider/name or default"),
     ("status", "Show what I am doing, and the state of your computer"),
-    ("auto", "Switch auto-approve on or off for this conversation"),
+    ("auto", "Show auto-approve for this conversation, or switch it on or off"),
     ("forget", "Forget your answers of always and never"),
     ("help", "Show what I can do"),
 ];

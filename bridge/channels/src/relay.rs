@@ -214,6 +214,10 @@ impl Relay<'_> {
             Some(StopReason::Error | StopReason::Budget) => {
                 ("Failed", Document::default().plain(&format!("⚠️ {}", turn.text)))
             }
+            Some(StopReason::MaxTokens | StopReason::MaxRounds | StopReason::Loop) => {
+                let note = Document::default().plain("⚠️ I hit a limit before I was done.");
+                ("Unfinished", Document::from_markdown(&turn.text).below(&note))
+            }
             _ => ("Done", Document::from_markdown(&turn.text)),
         };
         self.show_progress(seq, heading).await?;

@@ -28,6 +28,8 @@ pub async fn two_people_work_at_once_each_on_their_own_computer<F: Fake>() {
         .await;
     assert_eq!(progress.spot, Spot::Direct(1));
 
+    assert!(!board.has_whispered(1, "."), "the edit says all that there is to say of a press");
+
     let running = board.shows("terminal ls attachments").await;
     assert!(board.has_typed(&Spot::Direct(2)));
     bot.agent(2).shell("until [ -e begun ]; do sleep 0.05; done; [ ! -e attachments ]").await;

@@ -2,8 +2,8 @@
 
 use gangway_tests::chat::telegram::Telegram;
 use gangway_tests::chat::{Fake, Posted, Say, Spot};
-use gangway_tests::provider::MODELS;
-use gangway_tests::{assert_has, eventually};
+use gangway_tests::provider::{MODELS, Step};
+use gangway_tests::{assert_has, assert_lacks, eventually};
 use serde_json::json;
 
 use super::{ADMIN, STRANGER};
@@ -31,7 +31,7 @@ async fn commands_change_the_conversation_and_the_model() {
     bot.tell("/start", "/forget Forget your answers").await;
     bot.tell("/help", "I have a Linux computer").await;
     bot.tell("one", "You said one").await;
-    bot.tell("/model nobody/nothing", "I cannot do that").await;
+    assert_lacks!(bot.tell("/model nobody/nothing", "I cannot do that").await.text, "..");
     bot.tell(&format!("/model {}", MODELS[1]), MODELS[1]).await;
     let status = bot.tell("/status", "Doing: nothing").await.text;
     assert_has!(status, format!("Agent: telegram:{}\nModel: {}", Telegram::id(1), MODELS[1]));
@@ -116,6 +116,14 @@ async fn a_stranger_is_told_once_in_each_chat() {
     let bot = Bot::start("", "").await;
     bot.hears(Say::direct(STRANGER, "hello"), "This bot is private").await;
     bot.hears(Say::mention(STRANGER, "hello"), &Telegram::channel_id()).await;
+}
+
+#[tokio::test]
+async fn an_answer_that_a_limit_cut_short_says_so() {
+    let bot = Bot::start("max_rounds = 1", "").await;
+    bot.provider
+        .answer_with(|seen| if seen.results.is_empty() { Step::shell("true") } else { Step::text("So far") });
+    assert_has!(bot.tell("Go", "So far").await.text, "I hit a limit before I was done");
 }
 
 /// M5.

@@ -245,7 +245,7 @@ impl Discord {
                     None => false,
                 },
                 Event::Interaction(interaction, answer) => {
-                    let _ = answer.send(interaction.hand_to(intake).await?);
+                    let _ = interaction.hand_to(intake).await?.map(|line| answer.send(line));
                     true
                 }
                 Event::Heartbeat => true,

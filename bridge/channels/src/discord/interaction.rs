@@ -54,18 +54,28 @@ struct Argument {
 }
 
 /// Where the line goes that only the person sees.
-pub struct Receipt(String);
+pub struct Receipt(Method, String);
 
 impl Interaction {
     /// Promises an answer, which Discord wants within three seconds. `None` if it is too late, as after a resume.
     pub fn defer<'a>(&self, api: &'a Api) -> impl Future<Output = Option<Receipt>> + use<'a> {
         let Self { id, application_id, token, .. } = self;
         let path = format!("interactions/{id}/{token}/callback");
-        let receipt = Receipt(format!("webhooks/{application_id}/{token}/messages/@original"));
-        let body = json!({
-            "type": InteractionResponseType::DeferredChannelMessageWithSource,
-            "data": {"flags": MessageFlags::EPHEMERAL},
-        });
+        let webhook = format!("webhooks/{application_id}/{token}");
+        // A press needs no message unless it is refused, while a command must have one.
+        let (body, receipt) = match self.data {
+            Data::Press { .. } => (
+                json!({"type": InteractionResponseType::DeferredUpdateMessage}),
+                Receipt(Method::POST, webhook),
+            ),
+            Data::Command { .. } => (
+                json!({
+                    "type": InteractionResponseType::DeferredChannelMessageWithSource,
+                    "data": {"flags": MessageFlags::EPHEMERAL},
+                }),
+                Receipt(Method::PATCH, format!("{webhook}/messages/@original")),
+            ),
+        };
         async move {
             let outcome = api.tell(Method::POST, &path, &body).await;
             outcome
@@ -76,10 +86,10 @@ impl Interaction {
     }
 
     /// Returns the line for its [`Receipt`].
-    pub async fn hand_to(self, intake: &Intake) -> Result<String> {
+    pub async fn hand_to(self, intake: &Intake) -> Result<Option<String>> {
         let member = self.member.as_ref();
         let Some(user) = member.and_then(|member| member.user.as_ref()).or(self.user.as_ref()) else {
-            return Ok("Discord did not say who you are.".to_owned());
+            return Ok(Some("Discord did not say who you are.".to_owned()));
         };
         let from = user.person(member, self.guild_id);
         match self.data {
@@ -97,7 +107,7 @@ impl Interaction {
                     files: Vec::new(),
                 };
                 intake.message(message).await?;
-                Ok(format!("Got /{name}."))
+                Ok(Some(format!("Got /{name}.")))
             }
         }
     }
@@ -106,8 +116,12 @@ impl Interaction {
 impl Receipt {
     pub async fn show(self, api: &Api, line: &str) {
         let line = Markup.escape(&gangway_protocol::text::preview(line, MAX_LINE_BYTES), Setting::Plain);
-        let body = json!({"content": line, "allowed_mentions": post::no_mentions()});
-        if let Err(error) = patiently(|| api.tell(Method::PATCH, &self.0, &body)).await {
+        let Self(method, path) = self;
+        let mut body = json!({"content": line, "allowed_mentions": post::no_mentions()});
+        if method == Method::POST {
+            body["flags"] = json!(MessageFlags::EPHEMERAL);
+        }
+        if let Err(error) = patiently(|| api.tell(method.clone(), &path, &body)).await {
             tracing::warn!(%error.failure, "cannot answer a command or a press");
         }
     }

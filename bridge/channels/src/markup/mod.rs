@@ -56,6 +56,11 @@ pub fn entities(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
+/// Ends in one full stop, whether or not the error that it quotes has its own.
+pub fn sentence(text: String) -> String {
+    format!("{}.", text.trim_end_matches('.'))
+}
+
 /// What one message says.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Text {

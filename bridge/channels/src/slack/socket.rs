@@ -160,7 +160,7 @@ async fn hand_over(event: Option<Event>, api: &Api, intake: &Intake) -> Result<(
         Some(Event::Message(message)) => intake.message(message).await?,
         Some(Event::Press(press, place)) => {
             let (api, person) = (api.clone(), press.from.id.clone());
-            let line = intake.press(press).await;
+            let Some(line) = intake.press(press).await else { return Ok(()) };
             let whispering = async move {
                 if let Err(failure) = post::whisper(&api, &place, &person, &line).await {
                     tracing::warn!(%failure, "cannot answer a press");

@@ -63,8 +63,7 @@ impl Telegram {
         }
         if let Some(query) = update.callback_query {
             let said = intake.press(Press { from: query.from.person(), data: query.data }).await;
-            let fields =
-                json!({"callback_query_id": query.id, "text": text::preview(&said, MAX_TOAST_BYTES)});
+            let fields = json!({"callback_query_id": query.id, "text": text::preview(&said.unwrap_or_default(), MAX_TOAST_BYTES)});
             // A press from while the bridge was down still counts, but is too old to answer.
             if let Err(error) = self.api.call::<IgnoredAny>("answerCallbackQuery", &fields).await {
                 tracing::debug!(failure = %Failure::from(error), "cannot answer a press");

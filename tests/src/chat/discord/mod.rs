@@ -71,6 +71,7 @@ struct World {
 
 struct Interaction {
     person: Person,
+    is_press: bool,
     is_deferred: bool,
 }
 
@@ -209,7 +210,9 @@ impl Discord {
             let token = format!("{INTERACTION_TOKEN}{id}");
             // One that has to wait for a resume is past its three seconds by then.
             if let Link::Open(_) = world.link {
-                world.interactions.insert(token.clone(), Interaction { person, is_deferred: false });
+                world
+                    .interactions
+                    .insert(token.clone(), Interaction { person, is_press: kind == 3, is_deferred: false });
             }
             world.dispatch("INTERACTION_CREATE", objects::interaction(&id, &token, person, spot, kind, data));
         });

@@ -105,18 +105,26 @@ impl World {
                 None => Reply::Error(404, 10_062, "Unknown interaction"),
                 Some(known) if known.is_deferred => Reply::Error(400, 40_060, "Already acknowledged"),
                 Some(known) => {
-                    if body["type"] != 5 || body["data"]["flags"] != EPHEMERAL {
-                        board.violation(format!("the fake knows only ephemeral deferrals, and not {body}"));
+                    let is_quiet = body["type"] == 5 && body["data"]["flags"] == EPHEMERAL;
+                    if !(if known.is_press { body["type"] == 6 } else { is_quiet }) {
+                        board.violation(format!(
+                            "the fake knows only deferrals that others do not see, and not {body}"
+                        ));
                     }
                     known.is_deferred = true;
                     Reply::Json(204, Value::Null)
                 }
             },
-            ("PATCH", ["webhooks", APPLICATION, token, "messages", "@original"]) => {
+            ("PATCH", ["webhooks", APPLICATION, token, "messages", "@original"])
+            | ("POST", ["webhooks", APPLICATION, token]) => {
                 let Some(known) = self.interactions.get(*token).filter(|known| known.is_deferred) else {
                     board.violation("an answer was edited that was never given");
                     return Reply::Error(404, 10_015, "Unknown Webhook");
                 };
+                // After a press, the original is the message with the buttons.
+                if known.is_press != (method == "POST" && body["flags"] == EPHEMERAL) {
+                    board.violation(format!("others would see {body}"));
+                }
                 board.whisper(known.person, &messages::checked_text(board, body));
                 ok(body.clone())
             }
