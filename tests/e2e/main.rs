@@ -8,6 +8,7 @@ mod browser;
 
 mod cli;
 
+mod editing;
 mod fairness;
 mod files;
 

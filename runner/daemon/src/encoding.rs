@@ -109,6 +109,17 @@ impl TextEncoding {
         lacking.map_or(Ok(bytes), |(meant, _)| Err(meant))
     }
 
+    /// [`Self::encode`] for text that is to join what a file has, so that the encoding has to stay.
+    pub fn encode_for_file(self, text: &str) -> io::Result<Cow<'_, [u8]>> {
+        self.encode(text).map_err(|lacking| {
+            io::Error::other(format!(
+                "it is in {self}, which has no `{lacking}` (U+{:04X}). Convert it to UTF-8 first, with `iconv` in \
+                 `terminal`",
+                u32::from(lacking)
+            ))
+        })
+    }
+
     /// The most common ending in the file's first lines. This blocks.
     pub fn line_ending(self, content: &Content) -> io::Result<Option<LineEnding>> {
         let start = content.read(0, SAMPLE_BYTES)?;

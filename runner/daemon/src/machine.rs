@@ -12,6 +12,8 @@ use crate::shell::Shells;
 pub struct Machine {
     pub browser: Arc<Browser>,
     pub egress: Arc<Egress>,
+    /// Held from reading a file to saving it, so that no change is lost. One serves for all files, under all names.
+    pub file_changes: Arc<tokio::sync::Mutex<()>>,
     pub files_seen: Seen,
     pub shells: Arc<Shells>,
 }

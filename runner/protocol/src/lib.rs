@@ -6,6 +6,7 @@ pub mod frames;
 pub mod id;
 pub mod link;
 mod pace;
+pub mod patch;
 pub mod programs;
 pub mod relay;
 pub mod result;

@@ -17,13 +17,13 @@ async fn read(agent: &Agent, path: &str) -> Value {
 }
 
 #[track_caller]
-fn succeeded(result: Value) -> Value {
+pub fn succeeded(result: Value) -> Value {
     assert_eq!(result["is_error"], false, "{}", content(&result));
     result
 }
 
 #[track_caller]
-fn assert_refused(result: &Value, reason: &str) {
+pub fn assert_refused(result: &Value, reason: &str) {
     assert_eq!(result["is_error"], true, "{}", content(result));
     assert_has!(content(result), reason);
 }
@@ -45,6 +45,6 @@ async fn follow_notices(agent: &Agent, tool: &str, mut arguments: Value) -> Vec<
     }
 }
 
-fn utf_16(text: &str, order: fn(u16) -> [u8; 2]) -> Vec<u8> {
+pub fn utf_16(text: &str, order: fn(u16) -> [u8; 2]) -> Vec<u8> {
     text.encode_utf16().flat_map(order).collect()
 }

@@ -17,6 +17,9 @@ parameter. [Tools](tools.md) has the rules for all, and leads to how each behave
 This page is generated: after changing a tool, run `GANGWAY_UPDATE_DOCS=1 tests/run the_reference`.
 ";
 
+/// A patch is parsed with its arguments, so not any text will do.
+const SAMPLE_PATCH: &str = "--- x\n+++ x\n@@\n-x\n";
+
 #[test]
 fn the_reference_is_current() {
     let page =
@@ -98,7 +101,7 @@ fn sample(schema: &Value) -> Value {
         "array" => json!([sample(&schema["items"])]),
         _ => properties(schema)
             .filter(|(name, _)| is_required(schema, name))
-            .map(|(name, inner)| (name, sample(inner)))
+            .map(|(name, inner)| (name, if name == "patch" { json!(SAMPLE_PATCH) } else { sample(inner) }))
             .collect(),
     }
 }

@@ -68,6 +68,14 @@ impl Content {
         }
         self.read(0, usize::MAX)
     }
+
+    /// All of it, without a copy of what is in memory.
+    pub fn into_bytes(self) -> io::Result<Vec<u8>> {
+        match self.0 {
+            Source::Memory(bytes) => Ok(bytes),
+            Source::Disk { .. } => self.read(0, usize::MAX),
+        }
+    }
 }
 
 impl From<Vec<u8>> for Content {

@@ -1,10 +1,13 @@
 //! Opening and saving the agent's files, whatever stands at the path. All of it blocks, but never on a pipe or a
 //! device.
 
+mod batch;
 mod content;
+mod document;
 pub mod name;
 mod save;
 mod seen;
+mod splice;
 
 use std::fs::{self, File, FileType, Metadata, OpenOptions};
 use std::io;
@@ -14,9 +17,12 @@ use std::path::Path;
 use gangway_protocol::frames::{FileError, FileErrorKind};
 use gangway_protocol::text;
 
+pub use self::batch::{Batch, Original, Revision};
 pub use self::content::Content;
+pub use self::document::Document;
 pub use self::save::{Draft, Saved, append, write_atomically};
 pub use self::seen::Seen;
+pub use self::splice::Replacement;
 
 /// No longer path can be opened, so the rest of one would only crowd out the reason.
 const MAX_QUOTED_PATH_BYTES: usize = libc::PATH_MAX as usize;

@@ -8,7 +8,7 @@ use gangway_protocol::text;
 use gangway_protocol::tools::file_read::LineEnding;
 use gangway_protocol::tools::file_write::{FileWrite, FileWriteDetails, WriteOutcome};
 
-use super::{Failure, Report, Run, blocking};
+use super::{Failure, Report, Run, blocking, editing};
 use crate::context::Context;
 use crate::diff;
 use crate::encoding::{BYTE_ORDER_MARK, TextEncoding, line_ending_name};
@@ -16,14 +16,12 @@ use crate::file::{self, Content, Saved, name};
 
 const MAX_CONTENT_BYTES: usize = 50_000_000;
 
-const MAX_QUOTED_NOTICE_BYTES: usize = 200;
-
 impl Run for FileWrite {
     async fn run(self, context: &Context) -> Result<Report<FileWriteDetails>, Failure> {
         let written = context.resolve(&self.file_path);
         let (machine, conversation) = (context.machine.clone(), context.conversation().map(str::to_owned));
         let must_have_read = context.read_before_overwrite();
-        blocking(move || {
+        editing::exclusively(context, move |_| {
             let (path, conversation) = (name::locate(&written), conversation.as_deref());
             let may_replace = !must_have_read || machine.files_seen.contains(conversation, &path);
             let change = write(&self, &path, may_replace)
@@ -100,14 +98,8 @@ fn check(call: &FileWrite) -> io::Result<()> {
             "`content` is over {}. Write it in parts, with `append`",
             text::size(MAX_CONTENT_BYTES as u64)
         )
-    } else if let Some(notice) = text::find_cut_notice(&call.content) {
-        format!(
-            "`content` has the line `{}`, so it was copied from a result that was cut, and part of it is missing. \
-             Read the rest first, or copy the file in `terminal`",
-            text::preview(notice, MAX_QUOTED_NOTICE_BYTES)
-        )
     } else {
-        return Ok(());
+        return editing::refuse_cut_text("`content`", &call.content);
     };
     Err(io::Error::other(reason))
 }
@@ -186,11 +178,7 @@ fn ends_inside_a_line(content: &Content, encoding: TextEncoding) -> io::Result<b
 /// Leaves out a leading mark where the file has one of its own.
 fn encode(text: &str, encoding: TextEncoding) -> io::Result<Cow<'_, [u8]>> {
     let text = text.strip_prefix(BYTE_ORDER_MARK).filter(|_| encoding.bom).unwrap_or(text);
-    encoding.encode(text).map_err(|lacking| {
-        io::Error::other(format!(
-            "it is in {encoding}, which has no `{lacking}`. Convert it to UTF-8 first, with `iconv` in `terminal`"
-        ))
-    })
+    encoding.encode_for_file(text)
 }
 
 impl Change {

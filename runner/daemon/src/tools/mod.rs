@@ -1,10 +1,14 @@
 //! Running a tool: finding it by name, bounding its time, and fitting its result.
 
 mod details;
+mod editing;
+mod file_edit;
 mod file_list;
+mod file_patch;
 mod file_read;
 mod file_write;
 mod http_request;
+mod notebook_edit;
 mod send_file;
 mod terminal;
 mod web_browse;

@@ -2,10 +2,13 @@
 //!
 //! The comments on argument types are what models read, through the derived schemas.
 
+pub mod file_edit;
 pub mod file_list;
+pub mod file_patch;
 pub mod file_read;
 pub mod file_write;
 pub mod http_request;
+pub mod notebook_edit;
 pub mod send_file;
 pub mod terminal;
 pub mod web_browse;
@@ -28,6 +31,9 @@ macro_rules! sandbox_tools {
             $register!($crate::tools::terminal::Terminal),
             $register!($crate::tools::file_read::FileRead),
             $register!($crate::tools::file_write::FileWrite),
+            $register!($crate::tools::file_edit::FileEdit),
+            $register!($crate::tools::file_patch::FilePatch),
+            $register!($crate::tools::notebook_edit::NotebookEdit),
             $register!($crate::tools::file_list::FileList),
             $register!($crate::tools::web_browse::WebBrowse),
             $register!($crate::tools::web_scrape::WebScrape),
