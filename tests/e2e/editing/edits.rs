@@ -15,7 +15,7 @@ async fn an_edit_is_exact_and_unique_or_says_why_not() {
         ("test:\n    cc main.c", "x", "Line 5 has tabs where yours has spaces"),
         ("     4\ttest:", "x", "line numbers"),
         ("cc mian.c\n\techo ===", "x", "     6\t\techo ==="),
-        ("gcc main.c\n\techo", "cc main.c\n\techo", "may be made already"),
+        ("cc main.cpp\n\techo", "cc main.c\n\techo", "may be made already"),
         ("cc main.c", "x", "occurs 2 times, at lines 2, 5"),
         ("==", "x", "overlapping"),
         ("", "x", "is empty"),

@@ -143,6 +143,12 @@ async fn only_the_cell_changes() {
     let script = "for text in given: nbformat.validate(json.loads(text)); print('valid')";
     assert_eq!(with_nbformat(script, json!(states)), "valid\n".repeat(3));
 
+    // Where the version is unreadable, the other cells show whether there are ids.
+    agent.upload("book.ipynb", NOTEBOOK.replace(": 5\n", ": \"5\"\n")).await;
+    assert!(
+        change(&agent, json!({"action": "insert", "source": ""})).await["details"]["cell_id"].is_string()
+    );
+
     let delete = |id: &str| json!({"action": "delete", "cell_id": id});
     let (twins, old_format) = (NOTEBOOK.replace("intro", "sum"), NOTEBOOK.replace(": 4,", ": 3,"));
     let (conflict, deep) =

@@ -82,13 +82,13 @@ pub(super) fn edit(call: &FileEdit, before: Document) -> io::Result<Edit> {
     }
     let places: Vec<_> =
         memmem::find_iter(before.text().as_bytes(), &*old).take(MAX_REPLACEMENTS + 1).collect();
-    let replacements = Replacement::between(&old, &new);
     // A file may have such a line of its own.
     if places.is_empty() || gangway_protocol::text::find_cut_notice(&old).is_none() {
         editing::refuse_cut_text("`old_string`", &old)?;
         editing::refuse_cut_text("`new_string`", &new)?;
     }
     check_places(call, before.text(), &old, &new, &places).map_err(io::Error::other)?;
+    let replacements = Replacement::between(&old, &new);
     let after =
         before.replace(places.iter().flat_map(|place| replacements.iter().map(|one| one.moved(*place))))?;
     Ok(Edit { before, after, places })

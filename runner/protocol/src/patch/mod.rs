@@ -154,7 +154,8 @@ struct Reader<'a> {
 impl<'a> Reader<'a> {
     fn new(patch: &'a str) -> Result<Self, String> {
         let patch = patch.trim_start_matches('\u{feff}');
-        let mut lines: Vec<_> = patch.split_terminator('\n').take(MAX_LINES + 1).collect();
+        let ending = if patch.contains('\n') { '\n' } else { '\r' };
+        let mut lines: Vec<_> = patch.split_terminator(ending).take(MAX_LINES + 1).collect();
         if lines.len() > MAX_LINES {
             return Err(format!("the patch has over {MAX_LINES} lines. Use `git apply` in `terminal`"));
         }

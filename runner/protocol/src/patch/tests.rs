@@ -66,6 +66,11 @@ fn a_hunk_ends_where_its_writer_meant() {
 }
 
 #[test]
+fn a_patch_may_have_been_saved_with_cr_alone() {
+    assert_eq!(bodies("--- x\r+++ x\r@@\r-a\r+b\r"), ["-a\n+b\n"]);
+}
+
+#[test]
 fn what_cannot_be_understood_is_refused_with_its_line() {
     for (patch, expected) in [
         ("", "names no file"),

@@ -21,6 +21,9 @@ const SHOWN_BYTES: usize = 120;
 
 /// Some lines on the likely cause and the nearest text. For whole lines, `wanted` starts and ends with a newline.
 pub fn explain(file: &str, wanted: &str) -> String {
+    if file.is_empty() {
+        return "The file is empty.".to_owned();
+    }
     let (wanted, slip) = undo_slip(file, wanted);
     let mut said: Vec<String> = slip.into_iter().map(str::to_owned).collect();
     let Some((in_file, in_wanted)) = nearest(file, &wanted) else {
@@ -98,15 +101,20 @@ fn difference(line: &str, wanted: &str) -> &'static str {
     let (bare, bare_wanted) = (squeeze(line), squeeze(wanted));
     let has_odd_space =
         |text: &str| text.chars().any(|one| one.is_whitespace() && !matches!(one, ' ' | '\t'));
+    let trailing = |text: &str| text.len() - text.trim_end().len();
     if bare_wanted.is_empty() && !bare.is_empty() {
-        "is not blank, as yours is"
+        "has text where yours has a blank line"
+    } else if bare.is_empty() && !bare_wanted.is_empty() {
+        "is a blank line that yours lacks"
     } else if bare.contains(&bare_wanted) {
         match (line.contains('\t'), wanted.contains('\t')) {
-            _ if bare != bare_wanted && line.contains(wanted) => "has more on it than yours",
             _ if has_odd_space(line) != has_odd_space(wanted) => "differs in a special space or a CR",
+            _ if line.trim_end().ends_with(wanted.trim_end()) && trailing(line) != trailing(wanted) => {
+                "differs in the spaces at its end"
+            }
+            _ if bare != bare_wanted && line.contains(wanted) => "has more on it than yours",
             (true, false) => "has tabs where yours has spaces",
             (false, true) => "has spaces where yours has tabs",
-            _ if line.trim_end() == wanted.trim_end() => "differs in the spaces at its end",
             _ => "differs in its indentation or spacing",
         }
     } else if bare.to_lowercase().contains(&bare_wanted.to_lowercase()) {
@@ -210,6 +218,7 @@ mod tests {
             ("\nclean\n", "Line 5 has more on it"),
             ("clean:\n\trm -rf main *.o\n", "Line 6 is the first that differs"),
             ("\trm -f mane *.o", "     6\t\trm -f main *.o\n"),
+            ("main.o \n# It’s done", "Line 3 is a blank line that yours lacks"),
             ("import numpy", "Nothing in the file is like it"),
         ] {
             let said = explain(file, wanted);

@@ -85,7 +85,10 @@ impl Notebook {
             return Err(format!("`index` is {index}, but a new cell's can be at most {count}"));
         }
         let cell_type = call.cell_type.unwrap_or(CellType::Code);
-        let has_ids = self.root.get::<u32>("nbformat_minor") >= Some(FIRST_MINOR_WITH_IDS);
+        let has_ids = match self.root.get::<u32>("nbformat_minor") {
+            Some(minor) => minor >= FIRST_MINOR_WITH_IDS,
+            None => self.ids().next().is_some(),
+        };
         let id = has_ids.then(|| self.new_id());
         let mut cell = json!({"cell_type": cell_type.as_str(), "metadata": {}, "source": as_lines(source)});
         if let Some(id) = &id {
