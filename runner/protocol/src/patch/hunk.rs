@@ -98,6 +98,12 @@ pub(super) fn read(reader: &mut Reader) -> Result<Hunk, String> {
         new_count += usize::from(sign != Sign::Removed);
         reader.advance();
     }
+    // Spaces that were left after the patch look like one more line of context.
+    if stated.is_some() && stated == old_count.checked_sub(blanks + 1).zip(new_count.checked_sub(blanks + 1))
+    {
+        hunk.lines
+            .pop_if(|last| last.sign == Sign::Context && last.text.trim().is_empty() && !hunk.old_is_unended);
+    }
     if hunk.lines.is_empty() { Err(empty) } else { Ok(hunk) }
 }
 

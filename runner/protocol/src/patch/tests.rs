@@ -57,6 +57,7 @@ fn a_hunk_ends_where_its_writer_meant() {
         ("@@ -1 +1 @@\n--- one\n+++ two\n@@ -5 +5,0 @@\n-c\n", &["--- one\n+++ two\n", "-c\n"]),
         ("@@ -1 +1 @@\n-a\r\n+b\r\n-- \n2.39.5\n\nFrom 1\n- why\n", &["-a\r\n+b\r\n"]),
         ("@@ -1 +1 @@\n-a\n+b\n\nThat is all.\n", &["-a\n+b\n"]),
+        ("@@ -1 +1 @@\n-a\n+b\n   \n", &["-a\n+b\n"]),
         ("@@\n ```\n-a\n```\n- a remark\n", &[" ```\n-a\n"]),
     ] {
         let patch = format!("Here:\n- a list\n```diff\n--- a/x\n+++ b/x\n{hunks}");
