@@ -7,6 +7,7 @@ pub mod bridge;
 pub mod chat;
 pub mod client;
 pub mod engine;
+pub mod extras;
 pub mod provider;
 pub mod site;
 pub mod terminal;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use gangway_protocol::frames::{CallContext, Output};
 use gangway_protocol::id::CallId;
-use gangway_protocol::programs::Programs;
+use gangway_protocol::programs::{LanguageServer, Programs};
 use gangway_protocol::result::ToolResult;
 use gangway_protocol::{HOME, text};
 use parking_lot::Mutex;
@@ -66,6 +66,10 @@ impl Context {
 
     pub fn programs(&self) -> &Programs {
         &self.call.programs
+    }
+
+    pub fn language_servers(&self) -> &[LanguageServer] {
+        &self.call.language_servers
     }
 
     pub fn deadline(&self) -> Duration {

@@ -6,7 +6,10 @@ use gangway_browser::Browser;
 
 use crate::egress::Egress;
 use crate::file::Seen;
+use crate::interpreter::Interpreters;
+use crate::language_server::Servers;
 use crate::shell::Shells;
+use crate::shell::background::Jobs;
 
 #[derive(Default)]
 pub struct Machine {
@@ -15,6 +18,9 @@ pub struct Machine {
     /// Held from reading a file to saving it, so that no change is lost. One serves for all files, under all names.
     pub file_changes: Arc<tokio::sync::Mutex<()>>,
     pub files_seen: Seen,
+    pub interpreters: Interpreters,
+    pub jobs: Jobs,
+    pub language_servers: Servers,
     pub shells: Arc<Shells>,
 }
 

@@ -38,6 +38,11 @@ impl Spill {
         &self.path
     }
 
+    /// The path, once there is something in the file.
+    pub fn file(&self) -> Option<String> {
+        (!self.is_empty()).then(|| self.path.display().to_string())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.written == 0
     }

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
 
 use rustix::process::{Pid, Signal, WaitOptions};
 use rustix::thread::CapabilitySet;
@@ -121,6 +122,21 @@ pub fn in_new_session(command: &mut tokio::process::Command) {
     unsafe { command.pre_exec(lead_new_session) };
 }
 
+/// Gives a command's process a fourth stream, as descriptor 3.
+pub fn pass_descriptor(command: &mut tokio::process::Command, stream: OwnedFd) {
+    let pass = move || {
+        // SAFETY: The call touches no memory. What it replaces is the runner's own descriptor 3, which has been
+        // open since boot and would be closed for the new program anyway.
+        if unsafe { libc::dup2(stream.as_raw_fd(), 3) } < 0 {
+            Err(io::Error::last_os_error())
+        } else {
+            Ok(())
+        }
+    };
+    // SAFETY: The closure makes one system call, and neither allocates nor locks.
+    unsafe { command.pre_exec(pass) };
+}
+
 /// Through libc, since some releases of gVisor return 0 here, which rustix takes for a process id.
 fn lead_new_session() -> io::Result<()> {
     // SAFETY: The call takes no arguments, and touches no memory.
@@ -135,17 +151,24 @@ pub struct Session(pub u32);
 impl Session {
     /// Returns whether any process was there to get it.
     pub fn signal(self, signal: Signal) -> bool {
-        let mut groups: Vec<_> = std::fs::read_dir("/proc")
-            .into_iter()
-            .flatten()
-            .filter_map(|entry| self.group_of(&std::fs::read(entry.ok()?.path().join("stat")).ok()?))
-            .collect();
+        let mut groups: Vec<_> = self.groups().collect();
         // The leader's first, or its script would go on to the next command as the others end.
         groups.sort_by_key(|group| (group.as_raw_pid().cast_unsigned() != self.0, group.as_raw_pid()));
         groups.dedup();
         // Whole groups, since a process may fork between being found and being signalled.
         groups.into_iter().filter(|group| rustix::process::kill_process_group(*group, signal).is_ok()).count()
             > 0
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.groups().next().is_none()
+    }
+
+    fn groups(self) -> impl Iterator<Item = Pid> {
+        std::fs::read_dir("/proc")
+            .into_iter()
+            .flatten()
+            .filter_map(move |entry| self.group_of(&std::fs::read(entry.ok()?.path().join("stat")).ok()?))
     }
 
     /// Reads `pid (name) state parent group session …`, in which the name may hold anything.

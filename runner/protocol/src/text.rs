@@ -28,6 +28,11 @@ pub fn size(bytes: u64) -> String {
     }
 }
 
+/// `text` as one word of a shell script.
+pub fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
 const NOTICE_START: &str = "[Cut to fit: ";
 
 /// The line that stands where text was left out. `what` says how much, and how to get at it.

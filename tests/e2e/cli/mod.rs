@@ -333,7 +333,10 @@ async fn doctor_passes_beside_a_running_bridge_and_gives_each_failure_a_remedy()
     for subject in ["engine", "limits", "provider", "shell", "programs", "egress", "browser"] {
         assert_has!(healthy, format!("ok    {subject}"));
     }
+    assert_has!(healthy, "python3; optional, and not installed: pwsh");
     assert!(is_sleeping(&bridge).await);
+    let misplaced = provider.setup().agent("programs = { git = \"/no/one's git\" }").install();
+    assert_has!(run(&misplaced, &["doctor"]).await.with(1).stdout, "/no/one's git (correct `programs`)");
     let direct =
         run(&provider.setup().sandbox("network = 'direct'\nruntime = 'runc'").install(), &["doctor"])
             .await

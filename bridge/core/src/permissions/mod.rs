@@ -167,7 +167,7 @@ impl<'a> Permissions<'a> {
         let mut parts: Vec<_> =
             subjects.iter().flat_map(|subject| Part::of(subject, working_directory)).collect();
         let whole = match subjects {
-            [Subject::Script(script)] => Some(script.trim()),
+            [Subject::Script(script) | Subject::Code(script)] => Some(script.trim()),
             _ => None,
         };
         if parts.is_empty() {
@@ -245,7 +245,7 @@ fn is_absolute(subject: &Subject) -> bool {
     match subject {
         Subject::Path(path) => path.starts_with('/') || path.starts_with("~/"),
         Subject::Url(_) => true,
-        Subject::Script(_) => false,
+        Subject::Script(_) | Subject::Code(_) => false,
     }
 }
 

@@ -24,6 +24,7 @@ impl Part {
     pub fn of(subject: &Subject, working_directory: &str) -> Vec<Self> {
         match subject {
             Subject::Script(text) => script::parts(text),
+            Subject::Code(_) => vec![Self::unknown()],
             Subject::Path(path) => vec![Self::path(path, working_directory)],
             Subject::Url(url) => vec![Self::url(url)],
         }

@@ -60,6 +60,16 @@ fn presets_decide_by_risk() {
 }
 
 #[test]
+fn code_in_another_language_is_not_read_as_bash() {
+    let code = || Subject::Code("echo (Remove-Item x)".to_owned());
+    assert_eq!(effect(Preset::Ask, &[rule("allow", "echo *")], code()), Effect::Ask);
+    assert_eq!(effect(Preset::Sandbox, &[rule("deny", "rm *")], code()), Effect::Ask);
+    assert_eq!(effect(Preset::Sandbox, &[rule("deny", "*Remove-Item*")], code()), Effect::Deny);
+    assert_eq!(effect(Preset::Sandbox, &[], code()), Effect::Allow);
+    assert_eq!(json!(doubt(code()).always), json!(["echo (Remove-Item x)"]));
+}
+
+#[test]
 fn a_rule_allows_a_script_only_if_it_allows_every_command() {
     let rules = [rule("allow", "git status*"), rule("allow", "cat *"), rule("allow", "wc *")];
     for allowed in [

@@ -11,13 +11,13 @@ use tokio_util::sync::CancellationToken;
 use super::clean::{Cleaner, Lines};
 use crate::spill::{MAX_FILE_BYTES, Spill};
 
-const READ_BYTES: usize = 64 * 1024;
+pub(super) const READ_BYTES: usize = 64 * 1024;
 
 /// How long after the shell has ended its children may still write, as with `> >(tee log)`.
 const DRAIN: Duration = Duration::from_millis(100);
 
 /// Enough reads to empty the largest pipe.
-const MAX_LAST_READS: usize = 16;
+pub(super) const MAX_LAST_READS: usize = 16;
 
 /// How much of the start of a stream is shown live.
 const MAX_LIVE_BYTES: u64 = 1_000_000;
@@ -106,11 +106,7 @@ impl Capture {
             self.spill.write(self.head.as_bytes()).await;
         }
         let text = text::around_notice(&self.head, &self.spill.notice(self.total), &self.tail, max_bytes);
-        Shown {
-            text,
-            is_cut: true,
-            file: (!self.spill.is_empty()).then(|| self.spill.path().display().to_string()),
-        }
+        Shown { text, is_cut: true, file: self.spill.file() }
     }
 
     async fn push(&mut self, bytes: &[u8], show: impl Fn(String)) {

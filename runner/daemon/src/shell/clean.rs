@@ -93,6 +93,11 @@ impl Lines {
         settled
     }
 
+    /// The last line as it stands, which has no end yet.
+    pub fn held(&self) -> &str {
+        &self.held
+    }
+
     pub fn finish(&mut self) -> String {
         std::mem::take(self).held
     }

@@ -1,8 +1,13 @@
 //! Shells: a fresh one for each script, started ahead of time, since starting takes longer than most scripts.
 
+pub mod background;
 pub mod capture;
 pub mod clean;
+pub mod ending;
 pub mod interactive;
+pub mod script_file;
+pub mod transcript;
+mod unread;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
@@ -14,12 +19,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gangway_protocol::HOME;
+use gangway_protocol::programs::Program;
+use gangway_protocol::text::quoted;
+use gangway_protocol::tools::terminal;
 use parking_lot::Mutex;
 use rustix::process::Signal;
 use tokio::io::AsyncWriteExt;
-use tokio::process::{Child, ChildStderr, ChildStdout, Command};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::time::{sleep, timeout};
 
+use self::script_file::ScriptFile;
+use crate::context::Context;
+use crate::program;
 use crate::system::{self, Session};
 
 /// What a waiting shell runs. The script comes on standard input, since an argument is limited to 128 KiB and
@@ -29,6 +40,13 @@ const BOOTSTRAP: &str = concat!(
     ". /proc/self/fd/0; exec </dev/null; trap '{ __report_folder; } 2>/dev/null' EXIT; ",
     r#"eval "$__script"; { __status=$?; set +x; __report_folder; } 2>/dev/null; exit "$__status""#,
 );
+
+/// What PowerShell runs around a script.
+const POWERSHELL_BOOTSTRAP: &str = include_str!("bootstrap.ps1");
+
+/// Without these, each start of PowerShell connects to its makers.
+const POWERSHELL_OFFLINE: [(&str, &str); 2] =
+    [("POWERSHELL_TELEMETRY_OPTOUT", "1"), ("POWERSHELL_UPDATECHECK", "Off")];
 
 /// Added to the image's environment, so that nothing waits for a person and output comes as it is made.
 pub const UNATTENDED: [(&str, &str); 10] = [
@@ -97,17 +115,56 @@ pub struct Shell {
     session: Session,
     /// The shell writes its last folder here, by way of `/proc`, so that scripts inherit no descriptor for it.
     folder_report: File,
+    /// A spare has none, since its script comes on its input.
+    _script: Option<ScriptFile>,
 }
 
 impl Shell {
-    /// Gives the shell its script, and returns its output.
+    /// Starts a shell on a script in a file, which leaves its input free. `connect` gives it its streams.
+    pub fn on_script(
+        kind: terminal::Shell,
+        script: &str,
+        folder: &Path,
+        context: &Context,
+        connect: impl Fn(&mut Command) -> io::Result<()>,
+    ) -> io::Result<Self> {
+        let folder_report = new_folder_report()?;
+        let (program, child, file) = match kind {
+            terminal::Shell::Bash => {
+                let file = ScriptFile::new("script", &format!("__script={}", quoted(script)))?;
+                let bootstrap = format!(r#". {}; eval "$__script"; exit"#, file.path().display());
+                let (program, child) = best_shell(|name| {
+                    let mut command = context.command(name);
+                    connect(command.args(["-c", &bootstrap]).current_dir(folder).env("PWD", folder))?;
+                    Ok((name, program::spawn(&mut command)?))
+                })?;
+                (program, child, file)
+            }
+            terminal::Shell::Pwsh => {
+                let file = ScriptFile::new("script.ps1", script)?;
+                let bootstrap = file.add("bootstrap.ps1", POWERSHELL_BOOTSTRAP)?;
+                let mut connected = Ok(());
+                let child = context.start(Program::Pwsh, |command| {
+                    connected = connect(command);
+                    command.args(["-NoProfile", "-NonInteractive", "-File"]).arg(bootstrap).arg(file.path());
+                    command.arg(path_in_proc(&folder_report)).envs(POWERSHELL_OFFLINE).current_dir(folder)
+                })?;
+                connected?;
+                ("pwsh", child, file)
+            }
+        };
+        let session = child.id().map(Session).ok_or(io::ErrorKind::NotFound)?;
+        Ok(Self { program, child, session, folder_report, _script: Some(file) })
+    }
+
+    /// Gives a spare its script.
     pub async fn run(
         &mut self,
         script: &str,
         folder: &Path,
         environment: &BTreeMap<String, String>,
-    ) -> io::Result<(ChildStdout, ChildStderr)> {
-        let report = format!("/proc/{}/fd/{}", std::process::id(), self.folder_report.as_raw_fd());
+    ) -> io::Result<()> {
+        let report = path_in_proc(&self.folder_report);
         let exports: String = environment
             .iter()
             .map(|(name, value)| format!("export {}\n", quoted(&format!("{name}={value}"))))
@@ -117,12 +174,15 @@ impl Shell {
             quoted(&folder.to_string_lossy()),
             quoted(script),
         );
-        let streams = (self.child.stdin.take(), self.child.stdout.take(), self.child.stderr.take());
-        let (Some(mut input), Some(stdout), Some(stderr)) = streams else {
-            return Err(io::Error::other("a shell runs only one script"));
-        };
-        input.write_all(preamble.as_bytes()).await?;
-        Ok((stdout, stderr))
+        self.take_input()?.write_all(preamble.as_bytes()).await
+    }
+
+    pub fn take_input(&mut self) -> io::Result<ChildStdin> {
+        self.child.stdin.take().ok_or_else(used_twice)
+    }
+
+    pub fn take_output(&mut self) -> io::Result<(ChildStdout, ChildStderr)> {
+        self.child.stdout.take().zip(self.child.stderr.take()).ok_or_else(used_twice)
     }
 
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
@@ -156,14 +216,32 @@ impl Shell {
     }
 
     fn start(program: &'static str) -> io::Result<Self> {
-        let folder_report = rustix::fs::memfd_create("folder", rustix::fs::MemfdFlags::CLOEXEC)?.into();
+        let folder_report = new_folder_report()?;
         let mut command = Command::new(program);
         command.args(["-c", BOOTSTRAP]).envs(identity()).envs(UNATTENDED).current_dir("/").kill_on_drop(true);
         system::in_new_session(&mut command);
         let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let session = child.id().inspect(|id| system::prefer_as_memory_victim(*id)).map(Session);
-        Ok(Self { program, child, session: session.ok_or(io::ErrorKind::NotFound)?, folder_report })
+        Ok(Self {
+            program,
+            child,
+            session: session.ok_or(io::ErrorKind::NotFound)?,
+            folder_report,
+            _script: None,
+        })
     }
+}
+
+fn new_folder_report() -> io::Result<File> {
+    Ok(rustix::fs::memfd_create("folder", rustix::fs::MemfdFlags::CLOEXEC)?.into())
+}
+
+fn path_in_proc(file: &File) -> String {
+    format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd())
+}
+
+fn used_twice() -> io::Error {
+    io::Error::other("a shell runs only one script")
 }
 
 /// Starts bash, or sh in an image that lacks it.
@@ -178,8 +256,4 @@ fn best_shell<T>(start: impl Fn(&'static str) -> io::Result<T>) -> io::Result<T>
 pub fn identity() -> impl Iterator<Item = (&'static str, &'static str)> {
     let language = std::env::var_os("LANG").is_none().then_some(("LANG", "C.UTF-8"));
     [("HOME", HOME), ("USER", "root")].into_iter().chain(language)
-}
-
-fn quoted(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
 }

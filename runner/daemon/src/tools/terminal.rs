@@ -1,13 +1,12 @@
 //! `terminal`: a script in a fresh shell.
 
 use std::io;
-use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
-use std::process::ExitStatus;
+use std::path::{Path, PathBuf};
+use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use gangway_protocol::frames::{Output, OutputStream};
-use gangway_protocol::tools::terminal::{Outcome, Terminal, TerminalDetails};
+use gangway_protocol::tools::terminal::{self, Outcome, Terminal, TerminalDetails};
 use tokio::io::AsyncRead;
 use tokio_util::sync::CancellationToken;
 
@@ -15,23 +14,17 @@ use super::{Failure, Report, Run};
 use crate::context::Context;
 use crate::shell::Shell;
 use crate::shell::capture::{self, Capture};
+use crate::shell::ending::Ending;
 use crate::spill::Spill;
 use crate::system;
 
 const STDERR_HEADING: &str = "[stderr]\n";
 
-/// The signals that end programs, with the words in which a shell reports each.
-const SIGNALS: [(i32, &str, &str); 9] = [
-    (libc::SIGHUP, "SIGHUP", "Hangup"),
-    (libc::SIGQUIT, "SIGQUIT", "Quit"),
-    (libc::SIGILL, "SIGILL", "Illegal instruction"),
-    (libc::SIGABRT, "SIGABRT", "Aborted"),
-    (libc::SIGBUS, "SIGBUS", "Bus error"),
-    (libc::SIGFPE, "SIGFPE", "Floating point exception"),
-    (libc::SIGKILL, "SIGKILL", "Killed"),
-    (libc::SIGSEGV, "SIGSEGV", "Segmentation fault"),
-    (libc::SIGTERM, "SIGTERM", "Terminated"),
-];
+/// How long a background command is watched, so that one that fails at once is not reported as running.
+const FIRST_WATCH: Duration = Duration::from_millis(500);
+
+/// The same for PowerShell, which takes most of a second to start.
+const FIRST_WATCH_OF_POWERSHELL: Duration = Duration::from_millis(1_500);
 
 enum End {
     ByItself(ExitStatus),
@@ -49,10 +42,13 @@ impl Run for Terminal {
             ));
         }
         let folder = starting_folder(&self, context)?;
-        let (memory_kills, refused_forks) = (system::memory_kills(), system::refused_forks());
         context.watch_egress();
-        let mut shell = context.machine.shells.take().map_err(cannot_start)?;
-        let pipes = shell.run(&self.command, &folder, context.environment()).await.map_err(cannot_start)?;
+        if self.background {
+            return start_in_background(&self, &folder, context).await;
+        }
+        let (memory_kills, refused_forks) = (system::memory_kills(), system::refused_forks());
+        let mut shell = start(&self, &folder, context).await.map_err(cannot_start)?;
+        let pipes = shell.take_output().map_err(cannot_start)?;
 
         let (end, stdout, stderr) = follow(&mut shell, pipes, self.timeout, context).await;
         if system::refused_forks() > refused_forks {
@@ -60,18 +56,69 @@ impl Run for Terminal {
         }
         context.machine.shells.prepare_spare();
         let end = end.map_err(|error| Failure(format!("Lost track of the shell: {error}.")))?;
-        let (outcome, exit_code) =
-            judge(end, stderr.tail(), system::memory_kills() > memory_kills, &self, context);
-        if let Some(effect) = gangway_protocol::destructive::effect(&self.command) {
-            context.note(format!("This command is destructive: it {effect}."));
-        }
-        if shell.program != "bash" {
-            context.note(format!("This image has no bash, so `{}` ran the script.", shell.program));
-        }
+        let Ending { outcome, exit_code, notes } =
+            judge(end, stderr.tail(), system::memory_kills() > memory_kills, &self);
+        notes.into_iter().for_each(|note| context.note(note));
+        note_surprises(&self, shell.program, context);
         if let Some(last) = shell.last_folder().filter(|_| self.working_directory.is_none()) {
             context.set_working_directory(last);
         }
         Ok(report(stdout, stderr, outcome, exit_code, context.budget()).await)
+    }
+}
+
+async fn start(call: &Terminal, folder: &Path, context: &Context) -> io::Result<Shell> {
+    if call.shell == terminal::Shell::Bash {
+        let mut shell = context.machine.shells.take()?;
+        return shell.run(&call.command, folder, context.environment()).await.map(|()| shell);
+    }
+    Shell::on_script(call.shell, &call.command, folder, context, |command| {
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        Ok(())
+    })
+}
+
+async fn start_in_background(
+    call: &Terminal,
+    folder: &Path,
+    context: &Context,
+) -> Result<Report<TerminalDetails>, Failure> {
+    let job = context.machine.jobs.start(call, folder, context).map_err(cannot_start)?;
+    let watch = match call.shell {
+        terminal::Shell::Bash => FIRST_WATCH,
+        terminal::Shell::Pwsh => FIRST_WATCH_OF_POWERSHELL,
+    };
+    tokio::select! {
+        _ = tokio::time::timeout(watch, job.ended()) => {}
+        () = context.cancelled() => job.kill().await,
+    }
+    let state = job.state();
+    let (outcome, exit_code) = (state.outcome(), state.exit_code());
+    context.note(format!("Process {}: {}", job.id, state.describe()));
+    if !state.is_over {
+        context.note("Use `process` with this id to read its output, wait for it or kill it.".to_owned());
+    }
+    note_surprises(call, job.program, context);
+    let output = job.transcript.take(context.budget()).await;
+    let content = if output.text.trim().is_empty() { "(no output)" } else { &output.text }.to_owned();
+    let details = TerminalDetails {
+        exit_code,
+        stdout: output.text,
+        stderr: String::new(),
+        outcome,
+        stdout_file: output.file,
+        stderr_file: None,
+        id: Some(job.id.to_string()),
+    };
+    Ok(Report { is_error: state.has_failed(), truncated: output.is_cut, ..Report::new(content, details) })
+}
+
+fn note_surprises(call: &Terminal, program: &str, context: &Context) {
+    if let Some(effect) = gangway_protocol::destructive::effect(&call.command) {
+        context.note(format!("This command is destructive: it {effect}."));
+    }
+    if program == "sh" {
+        context.note("This image has no bash, so `sh` ran the script.".to_owned());
     }
 }
 
@@ -95,6 +142,7 @@ fn cannot_start(error: io::Error) -> Failure {
                 .to_owned()
         }
         io::ErrorKind::NotFound => "Not run: the sandbox has neither bash nor sh. Have it reset.".to_owned(),
+        io::ErrorKind::Other => format!("Not run: {error}."),
         _ => format!("Not run: the shell did not start: {error}."),
     })
 }
@@ -144,50 +192,18 @@ fn boxed(pipe: impl AsyncRead + Send + Unpin + 'static) -> Box<dyn AsyncRead + S
     Box::new(pipe)
 }
 
-/// Names how the command ended, and notes that for the model unless all went well.
-fn judge(
-    end: End,
-    stderr: &str,
-    memory_ran_out: bool,
-    call: &Terminal,
-    context: &Context,
-) -> (Outcome, Option<i32>) {
-    let status = match end {
-        End::ByItself(status) => status,
+fn judge(end: End, stderr: &str, memory_ran_out: bool, call: &Terminal) -> Ending {
+    match end {
+        End::ByItself(status) => Ending::of(status, stderr, memory_ran_out),
         End::Stopped(Outcome::TimedOut) => {
-            let advice = "Raise `timeout`, or end the line with `&` to leave it running";
-            context.note(format!("Timed out after {} s, and was killed. {advice}.", call.timeout));
-            return (Outcome::TimedOut, None);
+            let advice = "Raise `timeout`, or set `background` to leave it running";
+            let note = format!("Timed out after {} s, and was killed. {advice}.", call.timeout);
+            Ending::without_code(Outcome::TimedOut, note)
         }
         End::Stopped(why) => {
-            context.note("Cancelled, and its processes were killed.".to_owned());
-            return (why, None);
+            Ending::without_code(why, "Cancelled, and its processes were killed.".to_owned())
         }
-    };
-    let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(-1);
-    // A shell exits with 128 plus the signal that ended its last command. So can a script, but then the shell has
-    // not reported a death.
-    let known = SIGNALS.iter().find(|(signal, ..)| code == 128 + signal);
-    let is_reported = known.is_some_and(|(.., words)| stderr.contains(words));
-    let outcome = if memory_ran_out && code != 0 {
-        Outcome::OutOfMemory
-    } else if status.signal().is_some() || is_reported {
-        let name = known.map_or_else(|| format!("signal {}", code - 128), |(_, name, _)| (*name).to_owned());
-        context.note(format!("Ended by {name}."));
-        Outcome::Signalled
-    } else {
-        Outcome::Exited
-    };
-    if code != 0 {
-        context.note(format!("Exit code {code}."));
     }
-    if memory_ran_out {
-        let limit = system::memory_limit().map(|bytes| format!(" of {} MB", bytes >> 20)).unwrap_or_default();
-        context.note(format!(
-            "Out of memory: a process was killed at the sandbox's limit{limit} (the `memory_mb` setting)."
-        ));
-    }
-    (outcome, Some(code))
 }
 
 /// Shares the budget between the streams: each may have half, and whatever the other does not need.
@@ -221,6 +237,7 @@ async fn report(
                 outcome,
                 stdout_file: stdout.file,
                 stderr_file: stderr.file,
+                id: None,
             },
         )
     }

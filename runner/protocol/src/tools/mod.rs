@@ -8,7 +8,10 @@ pub mod file_patch;
 pub mod file_read;
 pub mod file_write;
 pub mod http_request;
+pub mod lsp;
 pub mod notebook_edit;
+pub mod process;
+pub mod repl;
 pub mod send_file;
 pub mod terminal;
 pub mod web_browse;
@@ -41,6 +44,9 @@ macro_rules! sandbox_tools {
             $register!($crate::tools::web_click_extract::WebClickExtract),
             $register!($crate::tools::http_request::HttpRequest),
             $register!($crate::tools::send_file::SendFile),
+            $register!($crate::tools::process::Process),
+            $register!($crate::tools::repl::Repl),
+            $register!($crate::tools::lsp::Lsp),
         ]
     };
 }
@@ -109,13 +115,15 @@ pub enum Risk {
 pub enum Subject {
     /// In bash.
     Script(String),
+    /// In a language that rules cannot read, so it could run any command.
+    Code(String),
     Path(String),
     Url(String),
 }
 
 impl Subject {
     pub fn text(&self) -> &str {
-        let (Self::Script(text) | Self::Path(text) | Self::Url(text)) = self;
+        let (Self::Script(text) | Self::Code(text) | Self::Path(text) | Self::Url(text)) = self;
         text
     }
 }

@@ -10,6 +10,8 @@ use gangway_core::records::{Defaults, Records};
 use gangway_core::secrets::Vault;
 use gangway_core::settings::Settings;
 use gangway_core::{Bridge, Caller};
+use gangway_protocol::programs::Program;
+use gangway_protocol::text::quoted;
 use gangway_providers::Providers;
 use gangway_sandbox::docker::{Containers, Engine, RunnerBinary};
 use gangway_sandbox::egress::Egress;
@@ -28,9 +30,9 @@ const SITE: &str = "doctor.gangway.test";
 
 const PAGE: &str = "<title>Doctor</title><body><script>document.write(6 * 7, ' by script')</script>";
 
-/// The programs that tools run, each with its Debian package.
-const PROGRAMS: [(&str, &str); 3] =
-    [("bash", "bash"), ("pdftotext", "poppler-utils"), ("pdfinfo", "poppler-utils")];
+/// The programs that tools cannot do without. Chromium has a check of its own.
+const NEEDED: [Program; 5] =
+    [Program::Git, Program::Node, Program::Pdfinfo, Program::Pdftotext, Program::Python];
 
 #[derive(PartialEq)]
 pub enum Verdict {
@@ -82,10 +84,20 @@ fn only_to(listener: SocketAddr) -> anyhow::Result<Egress> {
     Ok(Egress::new(serde_json::from_value(config)?, &|_| None)?)
 }
 
-/// The operator's image and limits, with every tool and no way out but the route.
+/// The operator's image, limits and programs, with every tool and no way out but the route.
 fn defaults(config: &Config) -> Defaults {
-    let Settings { image, memory_mb, cpus, pids, .. } = config.defaults.settings.clone();
-    let settings = Settings { image, memory_mb, cpus, pids, egress_allow: Vec::new(), ..Settings::default() };
+    let Settings { image, memory_mb, cpus, pids, programs, language_servers, .. } =
+        config.defaults.settings.clone();
+    let settings = Settings {
+        image,
+        memory_mb,
+        cpus,
+        pids,
+        programs,
+        language_servers,
+        egress_allow: Vec::new(),
+        ..Settings::default()
+    };
     Defaults { settings, auto_create: false, ..config.defaults }
 }
 
@@ -127,18 +139,33 @@ impl Scratch {
     }
 
     async fn check_programs(&self) -> anyhow::Result<String> {
-        let mut missing = Vec::new();
-        for (program, package) in PROGRAMS {
-            if self
-                .expect("terminal", json!({"command": format!("command -v {program}")}), program)
-                .await
-                .is_err()
-            {
-                missing.push(format!("{program} (Debian's {package})"));
+        let Settings { programs, language_servers, .. } = &self.agent.settings;
+        let path = |program: Program| programs.get(&program).map_or(program.usual_name(), String::as_str);
+        let needed = NEEDED.map(|program| {
+            let remedy =
+                if programs.contains_key(&program) { "correct `programs`" } else { program.remedy() };
+            (path(program), remedy)
+        });
+        let (mut found, mut missing, mut absent) = (Vec::new(), Vec::new(), Vec::new());
+        for (program, remedy) in [("bash", "install Debian's bash")].into_iter().chain(needed) {
+            match self.has(program).await {
+                true => found.push(program),
+                false => missing.push(format!("{program} ({remedy})")),
             }
         }
-        anyhow::ensure!(missing.is_empty(), "add these to the image: {}", missing.join(", "));
-        Ok(PROGRAMS.map(|(program, _)| program).join(", "))
+        anyhow::ensure!(missing.is_empty(), "the image lacks {}", missing.join(", "));
+        let servers = language_servers.iter().filter_map(|server| server.command.first()).map(String::as_str);
+        for program in [path(Program::Pwsh)].into_iter().chain(servers) {
+            if self.has(program).await { &mut found } else { &mut absent }.push(program);
+        }
+        let absent =
+            (!absent.is_empty()).then(|| format!("; optional, and not installed: {}", absent.join(", ")));
+        Ok(found.join(", ") + &absent.unwrap_or_default())
+    }
+
+    async fn has(&self, program: &str) -> bool {
+        let command = format!("test -x \"$(command -v -- {})\" && echo found", quoted(program));
+        self.expect("terminal", json!({"command": command}), "found").await.is_ok()
     }
 
     async fn check_egress(&self) -> anyhow::Result<String> {
