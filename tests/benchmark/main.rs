@@ -6,6 +6,7 @@
 // Like a test, it fails by a panic.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod grep;
 mod starts;
 mod table;
 
@@ -78,6 +79,7 @@ async fn main() {
                 );
             }
         }
+        grep::measure(&agent, samples).await;
         starts::measure(samples).await;
     };
     // Returning lets the bridge purge its container.

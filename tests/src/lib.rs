@@ -8,6 +8,7 @@ pub mod chat;
 pub mod client;
 pub mod engine;
 pub mod extras;
+pub mod git_server;
 pub mod provider;
 pub mod site;
 pub mod terminal;

@@ -15,6 +15,7 @@ mod machine;
 mod picture;
 mod program;
 mod resident;
+mod search;
 mod serve;
 mod shell;
 mod spill;

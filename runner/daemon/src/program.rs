@@ -1,14 +1,47 @@
-//! Starting the programs that tools run, as a shell's commands are started.
+//! Starting the programs that tools run, as a shell's commands are started, and running them within bounds.
 
 use std::ffi::OsStr;
 use std::io;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
 
 use gangway_protocol::programs::Program;
-use tokio::process::{Child, Command};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::{Child, ChildStdout, Command};
+use tokio_util::sync::CancellationToken;
 
 use crate::context::Context;
-use crate::shell::{UNATTENDED, identity};
-use crate::system;
+use crate::shell::capture::{Capture, DRAIN};
+use crate::shell::{self, UNATTENDED, identity};
+use crate::spill::Spill;
+use crate::system::{self, Session};
+
+/// Room for what a failing hook has to say. The rest goes to a file.
+const MAX_STDERR_BYTES: usize = 8_000;
+
+/// What one run of a program may take.
+pub struct Bounds {
+    pub time: Duration,
+    pub stdout_bytes: u64,
+}
+
+pub struct Ran {
+    pub end: End,
+    /// As far as it came.
+    pub stdout: Vec<u8>,
+    /// Cleaned, and cut in the middle if it is long.
+    pub stderr: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum End {
+    ByItself(ExitStatus),
+    TimedOut,
+    TooMuchOutput,
+}
+
+/// A program whose whole session is ended if it is dropped while it runs, as at a cancel.
+struct Running(Option<Child>);
 
 impl Context {
     /// With the agent's variables, in the conversation's folder, and in a session of its own.
@@ -37,6 +70,85 @@ impl Context {
             }
             _ => error,
         })
+    }
+
+    /// Runs a program on `input` until it ends, or else ends it with all that it started.
+    pub async fn run(
+        &self,
+        program: Program,
+        input: &[u8],
+        bounds: Bounds,
+        prepare: impl FnOnce(&mut Command) -> &mut Command,
+    ) -> io::Result<Ran> {
+        let mut child = self.start(program, |command| {
+            prepare(command).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped())
+        })?;
+        let (Some(mut stdin), Some(stdout), Some(stderr)) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        else {
+            return Err(io::ErrorKind::BrokenPipe.into());
+        };
+        let spill = Spill::new(format!("{}.{}.stderr", self.id(), child.id().unwrap_or_default()));
+        let (mut running, mut errors) = (Running(None), Capture::new(MAX_STDERR_BYTES, spill));
+        let child = running.0.insert(child);
+        let [ended, overflowed] = <[CancellationToken; 2]>::default();
+        let supervising = async {
+            let _tell_the_others = ended.drop_guard_ref();
+            let why = tokio::select! {
+                status = child.wait() => return status.map(End::ByItself),
+                () = tokio::time::sleep(bounds.time) => End::TimedOut,
+                () = overflowed.cancelled() => End::TooMuchOutput,
+            };
+            end(child).await;
+            Ok(why)
+        };
+        // A program that does not read all its input says why itself.
+        let feeding = ended.run_until_cancelled(async move { stdin.write_all(input).await });
+        let reading = read(stdout, bounds.stdout_bytes, &ended, &overflowed);
+        let (end, _, stdout, _) =
+            tokio::join!(supervising, feeding, reading, errors.read(stderr, &ended, drop));
+        let end = if overflowed.is_cancelled() { End::TooMuchOutput } else { end? };
+        Ok(Ran { end, stdout, stderr: errors.show(MAX_STDERR_BYTES).await.text })
+    }
+}
+
+/// Reads until the pipe closes, or falls silent after the program has ended: a process left behind may hold it.
+async fn read(
+    pipe: ChildStdout,
+    max_bytes: u64,
+    ended: &CancellationToken,
+    overflowed: &CancellationToken,
+) -> Vec<u8> {
+    let (mut pipe, mut bytes) = (pipe.take(max_bytes), Vec::new());
+    let silence = async || {
+        ended.cancelled().await;
+        tokio::time::sleep(DRAIN).await;
+    };
+    loop {
+        tokio::select! {
+            biased;
+            read = pipe.read_buf(&mut bytes) => if !read.is_ok_and(|length| length > 0) { break },
+            () = silence() => break,
+        }
+    }
+    if pipe.limit() == 0 {
+        overflowed.cancel();
+    }
+    bytes
+}
+
+/// TERM comes first, on which git, for one, removes its locks.
+async fn end(child: &mut Child) {
+    if let Some(id) = child.id() {
+        shell::end_session(Session(id), child).await;
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if let Some(mut child) = self.0.take().filter(|child| child.id().is_some()) {
+            tokio::spawn(async move { end(&mut child).await });
+        }
     }
 }
 

@@ -33,6 +33,11 @@ pub fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
+/// `1 file`, `2 files`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 const NOTICE_START: &str = "[Cut to fit: ";
 
 /// The line that stands where text was left out. `what` says how much, and how to get at it.

@@ -29,7 +29,7 @@ pub fn assert_refused(result: &Value, reason: &str) {
 }
 
 /// Calls a tool again as each result's notice says, like a model that sees nothing else, and returns the results.
-async fn follow_notices(agent: &Agent, tool: &str, mut arguments: Value) -> Vec<Value> {
+pub async fn follow_notices(agent: &Agent, tool: &str, mut arguments: Value) -> Vec<Value> {
     let mut results = Vec::new();
     loop {
         let result = succeeded(agent.call(tool, arguments.clone()).await);

@@ -242,8 +242,10 @@ impl<'a> Permissions<'a> {
 }
 
 fn is_absolute(subject: &Subject) -> bool {
+    let is_absolute = |path: &String| path.starts_with('/') || path.starts_with("~/");
     match subject {
-        Subject::Path(path) => path.starts_with('/') || path.starts_with("~/"),
+        Subject::Path(path) => is_absolute(path),
+        Subject::Action { folders, .. } => folders.iter().all(is_absolute),
         Subject::Url(_) => true,
         Subject::Script(_) | Subject::Code(_) => false,
     }

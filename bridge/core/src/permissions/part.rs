@@ -27,6 +27,7 @@ impl Part {
             Subject::Code(_) => vec![Self::unknown()],
             Subject::Path(path) => vec![Self::path(path, working_directory)],
             Subject::Url(url) => vec![Self::url(url)],
+            Subject::Action { words, folders } => vec![Self::action(words, folders, working_directory)],
         }
     }
 
@@ -65,6 +66,13 @@ impl Part {
     /// What it plainly destroys.
     pub fn warning(&self) -> Option<&'static str> {
         self.likenesses.iter().find_map(|likeness| destructive::effect_of_line(likeness))
+    }
+
+    /// A rule on a folder can restrict it, but only one on its words can allow it.
+    fn action(words: &str, folders: &[String], working_directory: &str) -> Self {
+        let folders = folders.iter().map(|folder| Self::path(folder, working_directory));
+        let likenesses = folders.flat_map(|folder| [folder.names, folder.likenesses]).flatten().collect();
+        Self { likenesses, ..Self::written(words.to_owned()) }
     }
 
     /// Links are not followed, since only the sandbox knows them.

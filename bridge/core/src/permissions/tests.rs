@@ -210,6 +210,26 @@ fn paths_and_urls_are_matched_by_what_they_name() {
 }
 
 #[test]
+fn an_action_is_allowed_by_its_words_and_restricted_also_by_its_folder() {
+    let rules = [
+        rule("allow", "push *"),
+        rule("deny", "push --force *"),
+        rule("deny", "~/private/*"),
+        rule("allow", "~/work"),
+    ];
+    for (words, folder, expected) in [
+        ("push", ".", Effect::Allow),
+        ("push origin main", "/srv", Effect::Allow),
+        ("push --force", ".", Effect::Deny),
+        ("push", "../private", Effect::Deny),
+        ("commit", ".", Effect::Ask),
+    ] {
+        let action = Subject::Action { words: words.to_owned(), folders: vec![folder.to_owned()] };
+        assert_eq!(effect(Preset::Ask, &rules, action), expected, "{words} in {folder}");
+    }
+}
+
+#[test]
 fn read_only_yields_only_to_an_operators_rule() {
     let rules = [rule("allow", "ls *"), rule("ask", "make *"), rule("deny", "rm *")];
     let effects = ["ls", "make", "make; id", "$x", "sudo make"]

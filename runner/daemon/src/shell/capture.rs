@@ -14,7 +14,7 @@ use crate::spill::{MAX_FILE_BYTES, Spill};
 pub(super) const READ_BYTES: usize = 64 * 1024;
 
 /// How long after the shell has ended its children may still write, as with `> >(tee log)`.
-const DRAIN: Duration = Duration::from_millis(100);
+pub const DRAIN: Duration = Duration::from_millis(100);
 
 /// Enough reads to empty the largest pipe.
 pub(super) const MAX_LAST_READS: usize = 16;

@@ -191,21 +191,7 @@ impl Shell {
 
     /// Ends the shell's whole session. Returns whether it is gone.
     pub async fn kill(&mut self) -> bool {
-        self.session.signal(Signal::TERM);
-        // CONT only wakes a stopped process to hear that, and tells whether any is left.
-        for (signal, patience) in [(Signal::CONT, TERMINATE_GRACE), (Signal::KILL, KILL_PATIENCE)] {
-            let emptying = async {
-                while self.session.signal(signal) {
-                    sleep(POLL_INTERVAL).await;
-                    // Until it is waited for, the shell itself stays in the session.
-                    let _ = self.child.try_wait();
-                }
-            };
-            if timeout(patience, emptying).await.is_ok() {
-                return true;
-            }
-        }
-        false
+        end_session(self.session, &mut self.child).await
     }
 
     /// The folder that the script ended in, unless the shell was killed or replaced before it could say.
@@ -242,6 +228,25 @@ fn path_in_proc(file: &File) -> String {
 
 fn used_twice() -> io::Error {
     io::Error::other("a shell runs only one script")
+}
+
+/// Ends all of a session, which `leader` leads. Returns whether it is gone.
+pub async fn end_session(session: Session, leader: &mut Child) -> bool {
+    session.signal(Signal::TERM);
+    // CONT only wakes a stopped process to hear that, and tells whether any is left.
+    for (signal, patience) in [(Signal::CONT, TERMINATE_GRACE), (Signal::KILL, KILL_PATIENCE)] {
+        let emptying = async {
+            while session.signal(signal) {
+                sleep(POLL_INTERVAL).await;
+                // Until it is waited for, the leader itself stays in the session.
+                let _ = leader.try_wait();
+            }
+        };
+        if timeout(patience, emptying).await.is_ok() {
+            return true;
+        }
+    }
+    false
 }
 
 /// Starts bash, or sh in an image that lacks it.

@@ -7,11 +7,16 @@ pub mod file_list;
 pub mod file_patch;
 pub mod file_read;
 pub mod file_write;
+pub mod find_file;
+pub mod git;
+pub mod glob;
+pub mod grep;
 pub mod http_request;
 pub mod lsp;
 pub mod notebook_edit;
 pub mod process;
 pub mod repl;
+pub mod search;
 pub mod send_file;
 pub mod terminal;
 pub mod web_browse;
@@ -38,6 +43,10 @@ macro_rules! sandbox_tools {
             $register!($crate::tools::file_patch::FilePatch),
             $register!($crate::tools::notebook_edit::NotebookEdit),
             $register!($crate::tools::file_list::FileList),
+            $register!($crate::tools::glob::Glob),
+            $register!($crate::tools::grep::Grep),
+            $register!($crate::tools::find_file::FindFile),
+            $register!($crate::tools::git::Git),
             $register!($crate::tools::web_browse::WebBrowse),
             $register!($crate::tools::web_scrape::WebScrape),
             $register!($crate::tools::web_screenshot::WebScreenshot),
@@ -119,11 +128,20 @@ pub enum Subject {
     Code(String),
     Path(String),
     Url(String),
+    /// Such as `push origin main`, and the folders that it is done in.
+    Action {
+        words: String,
+        folders: Vec<String>,
+    },
 }
 
 impl Subject {
     pub fn text(&self) -> &str {
-        let (Self::Script(text) | Self::Code(text) | Self::Path(text) | Self::Url(text)) = self;
+        let (Self::Script(text)
+        | Self::Code(text)
+        | Self::Path(text)
+        | Self::Url(text)
+        | Self::Action { words: text, .. }) = self;
         text
     }
 }

@@ -3,19 +3,18 @@
 use std::io;
 use std::ops::RangeInclusive;
 use std::path::Path;
-use std::process::Stdio;
 use std::time::Duration;
 
 use gangway_protocol::programs::Program;
 use gangway_protocol::text;
 use gangway_protocol::tools::file_read::{FileKind, FileRead, FileReadDetails, ReadOn};
-use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 
 use super::excerpt::{Excerpt, Layout};
 use super::lines::{Place, Text};
 use super::{Reading, report};
 use crate::context::Context;
+use crate::program::{Bounds, End, Ran};
 use crate::tools::blocking;
 
 /// More than a result holds, and few enough that each read of a long book is quick.
@@ -23,7 +22,7 @@ const MAX_PAGES: u32 = 100;
 
 const MAX_OUTPUT_BYTES: u64 = 8_000_000;
 
-const MAX_COMPLAINT_BYTES: u64 = 500;
+const MAX_COMPLAINT_BYTES: usize = 500;
 
 /// Twice this is within the call's deadline.
 const TIME_LIMIT: Duration = Duration::from_secs(25);
@@ -114,35 +113,18 @@ async fn run(
     program: Program,
     prepare: impl FnOnce(&mut Command) -> &mut Command,
 ) -> io::Result<String> {
-    let mut child = context.start(program, |command| {
-        prepare(command).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped())
-    })?;
-    let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).ok_or(io::ErrorKind::BrokenPipe)?;
-    let finishing = async { tokio::try_join!(output(stdout), complaint(stderr), child.wait()) };
-    let (output, complaint, status) = tokio::time::timeout(TIME_LIMIT, finishing)
-        .await
-        .map_err(|_| ask_for_less(&format!("took over {} s", TIME_LIMIT.as_secs())))??;
-    if !status.success() {
-        let complaint = complaint.lines().next().map_or_else(|| status.to_string(), str::to_owned);
-        return Err(io::Error::other(format!("the PDF is damaged or needs a password ({complaint})")));
+    let bounds = Bounds { time: TIME_LIMIT, stdout_bytes: MAX_OUTPUT_BYTES };
+    let Ran { end, stdout, stderr } = context.run(program, &[], bounds, prepare).await?;
+    match end {
+        End::ByItself(status) if status.success() => Ok(String::from_utf8_lossy(&stdout).into_owned()),
+        End::ByItself(status) => {
+            let complaint = stderr.lines().next().map(|line| text::preview(line, MAX_COMPLAINT_BYTES));
+            let complaint = complaint.unwrap_or_else(|| status.to_string());
+            Err(io::Error::other(format!("the PDF is damaged or needs a password ({complaint})")))
+        }
+        End::TimedOut => Err(ask_for_less(&format!("took over {} s", TIME_LIMIT.as_secs()))),
+        End::TooMuchOutput => Err(ask_for_less(&format!("gave over {}", text::size(MAX_OUTPUT_BYTES)))),
     }
-    Ok(output)
-}
-
-async fn output(pipe: impl AsyncRead + Unpin) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    if pipe.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes).await? as u64 == MAX_OUTPUT_BYTES {
-        return Err(ask_for_less(&format!("gave over {}", text::size(MAX_OUTPUT_BYTES))));
-    }
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
-}
-
-async fn complaint(mut pipe: impl AsyncRead + Unpin) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    (&mut pipe).take(MAX_COMPLAINT_BYTES).read_to_end(&mut bytes).await?;
-    // Warnings about a readable file must not fill the pipe and stall it.
-    tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 fn ask_for_less(what_happened: &str) -> io::Error {
