@@ -7,6 +7,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod grep;
+mod snapshot;
 mod starts;
 mod table;
 
@@ -81,6 +82,7 @@ async fn main() {
         }
         grep::measure(&agent, samples).await;
         starts::measure(samples).await;
+        snapshot::measure().await;
     };
     // Returning lets the bridge purge its container.
     tokio::select! {

@@ -264,7 +264,7 @@ async fn limits_hold_over_the_whole_body_and_a_partial_one_is_marked() {
 }
 
 /// Serves a site over TLS as `secure.test`, and returns the certificate of the authority that vouches for it.
-fn add_tls(listener: TcpListener, site: &Site) -> String {
+pub fn add_tls(listener: TcpListener, site: &Site) -> String {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority.distinguished_name.push(DnType::CommonName, "Test authority");

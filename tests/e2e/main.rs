@@ -34,6 +34,7 @@ mod operations;
 mod own_keys;
 mod processes;
 mod repl;
+mod research;
 mod restart;
 mod sandbox;
 mod search;

@@ -15,6 +15,9 @@ use crate::{docker, eventually};
 
 pub const ADMIN_KEY: &str = "the-admin-key-of-the-tests";
 
+/// Each is at a closed port unless a test sets its variable, so that no test can reach the real one.
+const WEB_SERVICES: [&str; 6] = ["DUCKDUCKGO", "SEARXNG", "BRAVE", "TAVILY", "JINA", "JINA_READER"];
+
 /// How a bridge is set up. Its sandboxes reach nothing but the routes given here.
 #[derive(Default)]
 pub struct Setup {
@@ -115,6 +118,7 @@ impl Install {
             .env_clear()
             .envs(inherited)
             .env("GANGWAY_API_KEY", ADMIN_KEY)
+            .envs(WEB_SERVICES.map(|name| (format!("{name}_BASE_URL"), "http://127.0.0.1:1")))
             .envs(self.environment.iter().cloned());
         command
     }

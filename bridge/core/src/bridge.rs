@@ -18,6 +18,7 @@ use crate::sandbox::Sandboxes;
 use crate::slots::Slots;
 use crate::store::{Expiry, Store, StoreError};
 use crate::tools::Tools;
+use crate::web::Web;
 
 /// How often egress verdicts are written, and so how many a crash can lose.
 const FLUSH_INTERVAL: Duration = Duration::from_secs(1);
@@ -37,6 +38,7 @@ pub struct Parts {
     pub tools: Tools,
     pub(crate) store: Arc<dyn Store>,
     pub(crate) models: Arc<dyn Models>,
+    pub(crate) web: Arc<dyn Web>,
     pub(crate) feeds: Arc<Feeds>,
     pub(crate) message_rates: Rates,
     pub(crate) call_rates: Rates,
@@ -47,9 +49,14 @@ pub struct Parts {
 }
 
 impl Bridge {
-    pub fn new(records: Arc<Records>, models: Arc<dyn Models>, sandboxes: Arc<dyn Sandboxes>) -> Self {
-        let (tools, feeds, message_rates, call_rates, turn_slots, claims, configuring, tasks) =
-            Default::default();
+    pub fn new(
+        records: Arc<Records>,
+        models: Arc<dyn Models>,
+        sandboxes: Arc<dyn Sandboxes>,
+        web: Arc<dyn Web>,
+    ) -> Self {
+        let tools = Tools::with(&*web);
+        let (feeds, message_rates, call_rates, turn_slots, claims, configuring, tasks) = Default::default();
         let store = records.store.clone();
         Self(Arc::new(Parts {
             sandboxes,
@@ -57,6 +64,7 @@ impl Bridge {
             tools,
             store,
             models,
+            web,
             feeds,
             message_rates,
             call_rates,

@@ -1,7 +1,7 @@
 //! Messages, events, the turn loop and call dispatch. It knows nothing of HTTP, Docker, SQL or any vendor.
 //!
-//! [`Bridge`] is the way in. It reaches the world through three traits: [`model::Models`],
-//! [`sandbox::Sandboxes`] and [`store::Store`].
+//! [`Bridge`] is the way in. It reaches the world through four traits: [`model::Models`],
+//! [`sandbox::Sandboxes`], [`store::Store`] and [`web::Web`].
 
 pub mod agent;
 pub mod attachment;
@@ -36,6 +36,7 @@ pub mod store;
 pub mod tools;
 pub mod turn;
 pub mod usage;
+pub mod web;
 
 pub use bridge::{Bridge, Parts};
 pub use direct::Caller;

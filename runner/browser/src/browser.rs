@@ -46,7 +46,17 @@ impl Default for Browser {
 
 impl Browser {
     /// Waits for a conversation's tab to be free. One that has crashed or is stuck is replaced, and says so.
-    pub async fn turn(self: &Arc<Self>, conversation: Option<&str>) -> Result<Turn<'_>> {
+    /// So is the whole browser, if `program` is no longer the one that runs.
+    pub async fn turn(
+        self: &Arc<Self>,
+        conversation: Option<&str>,
+        program: Option<&str>,
+    ) -> Result<Turn<'_>> {
+        if let Some(running) = &*self.running.lock().await
+            && running.program.as_deref() != program
+        {
+            running.close().await;
+        }
         let place = self.places.acquire().await.map_err(|_| Error::Gone)?;
         let mut slot = self.slot(conversation).lock_owned().await;
         let is_usable = match slot.as_mut() {
@@ -55,7 +65,7 @@ impl Browser {
         };
         if !is_usable {
             // As a task, so that a cancel cannot leave a page that belongs to no tab.
-            let opening = tokio::spawn(Tab::new(self.chromium().await?));
+            let opening = tokio::spawn(Tab::new(self.chromium(program).await?));
             let tab = opening.await.map_err(|_| Error::Gone)??;
             if slot.is_some() {
                 tab.note(
@@ -94,14 +104,14 @@ impl Browser {
         tab
     }
 
-    async fn chromium(self: &Arc<Self>) -> Result<Arc<Chromium>> {
+    async fn chromium(self: &Arc<Self>, program: Option<&str>) -> Result<Arc<Chromium>> {
         let mut running = self.running.lock().await;
         match running.as_ref() {
             Some(chromium) if chromium.responds().await => return Ok(chromium.clone()),
             Some(broken) => broken.close().await,
             None => {}
         }
-        let chromium = Arc::new(Chromium::start().await?);
+        let chromium = Arc::new(Chromium::start(program).await?);
         if running.replace(chromium.clone()).is_none() {
             tokio::spawn(self.clone().close_when_idle());
         }

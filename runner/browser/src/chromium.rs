@@ -29,6 +29,8 @@ const PING_PATIENCE: Duration = Duration::from_secs(5);
 pub struct Chromium {
     pub session: Session,
     pub monitor: Arc<Monitor>,
+    /// What the operator chose to run, if anything.
+    pub program: Option<String>,
     process: Process,
     saved_cookies: Mutex<Jar>,
 }
@@ -39,10 +41,10 @@ pub fn folder() -> PathBuf {
 }
 
 impl Chromium {
-    pub async fn start() -> Result<Self> {
+    pub async fn start(program: Option<&str>) -> Result<Self> {
         // Only a crash leaves anything there.
         let _ = tokio::fs::remove_dir_all(downloads::unfinished_folder()).await;
-        let process = Process::start(&folder().join("profile")).await?;
+        let process = Process::start(&folder().join("profile"), program).await?;
         let monitor = Arc::new(Monitor::default());
         let listener = monitor.clone();
         let session = Session::connect(&process.devtools_url, move |browser, notification| {
@@ -55,7 +57,13 @@ impl Chromium {
             Error::Gone => Error::Launch("it crashed while starting".to_owned()),
             other => other,
         })?;
-        Ok(Self { session, monitor, process, saved_cookies: Mutex::new(saved_cookies) })
+        Ok(Self {
+            session,
+            monitor,
+            program: program.map(str::to_owned),
+            process,
+            saved_cookies: Mutex::new(saved_cookies),
+        })
     }
 
     pub async fn responds(&self) -> bool {

@@ -11,6 +11,8 @@ pub enum Error {
          install -y chromium-headless-shell fonts-noto-cjk fonts-noto-color-emoji`."
     )]
     NotInstalled,
+    #[error("{0}, which the `programs` setting names as Chromium, does not exist.")]
+    NoSuchProgram(String),
     #[error(
         "Chromium could not start. If the sandbox is short of memory or processes, end some and try again. \
          The cause: {0}"
@@ -34,6 +36,10 @@ pub enum Error {
         "`{0}` is not a valid CSS selector. Only standard CSS works: no XPath, `text=` or `:contains()`."
     )]
     BadSelector(String),
+    #[error("`{0}` is not a ref. `web_snapshot` gives them, such as e7.")]
+    BadRef(String),
+    #[error("That ref is stale: its element is gone or has changed. Take a new `web_snapshot`.")]
+    StaleRef,
     #[error("`{0}` is not a key. Use a name such as Enter, Tab, Escape, ArrowDown, a or Control+a.")]
     BadKey(String),
     #[error("Could not load {url}: {} ({code}).", explain(code))]

@@ -28,6 +28,7 @@ const SCRIPTS: &str = concat!(
     include_str!("scripts/markdown.js"),
     include_str!("scripts/read.js"),
     include_str!("scripts/act.js"),
+    include_str!("scripts/outline.js"),
 );
 
 /// One document of a page. It is of no use once its frame has navigated.
@@ -111,8 +112,13 @@ impl Frame {
         Ok(found.object_id.map(|handle| Element { frame: self.clone(), handle }))
     }
 
-    pub fn is_parent_of(&self, other: &Self) -> bool {
-        other.owner.as_ref().is_some_and(|owner| owner.frame.context == self.context)
+    /// Those of a page's frames that lie directly in this one, and the elements that hold them.
+    pub fn children<'a>(&self, frames: &'a [Self]) -> (Vec<&'a Self>, Vec<Argument<'a>>) {
+        let owned = frames.iter().filter_map(|frame| Some((frame, frame.owner.as_deref()?)));
+        owned
+            .filter(|(_, owner)| owner.frame.context == self.context)
+            .map(|(frame, owner)| (frame, Argument::Element(owner)))
+            .unzip()
     }
 
     async fn enter(session: Session, id: String, owner: Option<Element>) -> Result<Self> {

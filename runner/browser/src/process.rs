@@ -69,8 +69,11 @@ pub struct Process {
 }
 
 impl Process {
-    pub async fn start(profile: &Path) -> Result<Self> {
-        let program = find_program().ok_or(Error::NotInstalled)?;
+    pub async fn start(profile: &Path, chosen: Option<&str>) -> Result<Self> {
+        let program = match chosen {
+            Some(chosen) => find_program(&[chosen]).ok_or_else(|| Error::NoSuchProgram(chosen.to_owned()))?,
+            None => find_program(&PROGRAMS).ok_or(Error::NotInstalled)?,
+        };
         for lock in LOCKS {
             // Usually there is none.
             let _ = std::fs::remove_file(profile.join(lock));
@@ -123,9 +126,10 @@ fn proxy_flag() -> String {
         .map_or("--no-proxy-server".to_owned(), |url| format!("--proxy-server={url}"))
 }
 
-fn find_program() -> Option<PathBuf> {
+/// An absolute path stands for itself.
+fn find_program(names: &[&str]) -> Option<PathBuf> {
     let folders: Vec<_> = std::env::split_paths(&std::env::var_os("PATH")?).collect();
-    PROGRAMS
+    names
         .iter()
         .flat_map(|name| folders.iter().map(move |folder| folder.join(name)))
         .find(|path| path.is_file())

@@ -13,10 +13,10 @@ use crate::selector::Selector;
 use crate::tab::Tab;
 
 /// Stands on both sides of a frame's number in its parent's text, as in `scripts/markdown.js`.
-const FRAME_MARK: char = '\x05';
+pub const FRAME_MARK: char = '\x05';
 
 /// For all frames together. The script has its own limit for each.
-const MAX_TEXT_BYTES: usize = 8_000_000;
+pub const MAX_TEXT_BYTES: usize = 8_000_000;
 
 const MAX_LINKS: usize = 2_000;
 
@@ -50,7 +50,7 @@ pub struct Matches {
 impl Tab {
     pub async fn read(&self) -> Result<Reading> {
         let mut reading = Reading::default();
-        if self.with_page(|page| page.shown.as_ref().is_some_and(|shown| shown.failure.is_some()))? {
+        if self.shows_failure()? {
             return Ok(reading);
         }
         let frames = self.frames().await?;
@@ -99,9 +99,9 @@ impl Reading {
             self.is_cut = true;
             return Ok(());
         }
-        let children: Vec<_> = frames.iter().filter(|other| frame.is_parent_of(other)).collect();
+        let (children, owners) = frame.children(frames);
         let mut arguments = vec![Argument::Json(json!(MAX_LINKS + 1))];
-        arguments.extend(children.iter().filter_map(|child| child.owner.as_deref()).map(Argument::Element));
+        arguments.extend(owners);
         let own: Self = frame.run("readMarkdown", &arguments).await?;
         self.links.extend(own.links);
         self.is_cut |= own.is_cut;

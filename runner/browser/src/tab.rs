@@ -36,6 +36,8 @@ pub struct Tab {
     /// When the last navigation or action began. What the page was fetching before is not waited for.
     pub(crate) acted_at: Instant,
     pub(crate) is_settled: bool,
+    /// `None` before its first outline.
+    pub(crate) next_ref: Option<u64>,
 }
 
 /// What a URL turned out to be.
@@ -114,7 +116,7 @@ impl Tab {
     pub(crate) async fn new(chromium: Arc<Chromium>) -> Result<Self> {
         let target = chromium.session.call(CreateTargetParams::new(BLANK)).await?.target_id;
         let state = chromium.monitor.tab_of(target.as_ref()).ok_or(Error::Gone)?;
-        let tab = Self { chromium, state, acted_at: Instant::now(), is_settled: true };
+        let tab = Self { chromium, state, acted_at: Instant::now(), is_settled: true, next_ref: None };
         // The answer shows that the commands that set the page up have been carried out.
         tab.session()?.call(EvaluateParams::new("0")).await?;
         tab.state.send_modify(|state| state.pages.iter_mut().for_each(|page| page.shown = None));
@@ -167,6 +169,11 @@ impl Tab {
                 page.session.send(StopLoadingParams::default());
             }
         });
+    }
+
+    /// Whether the page is Chromium's own error page, which is not worth reading.
+    pub(crate) fn shows_failure(&self) -> Result<bool> {
+        self.with_page(|page| page.shown.as_ref().is_some_and(|shown| shown.failure.is_some()))
     }
 
     /// Fails if the last navigation, begun by a call or by the page, ended on Chromium's error page.

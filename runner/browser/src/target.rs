@@ -7,18 +7,27 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use crate::error::{Error, Result};
-use crate::frames::{Argument, Element, unless_detached};
+use crate::frames::{Argument, Element, Frame, unless_detached};
 use crate::input::Point;
+use crate::outline::Ref;
 use crate::selector::Selector;
 use crate::tab::Tab;
 
 const RETRY: Duration = Duration::from_millis(100);
 
-/// The first visible element, in any frame, that matches the selector and shows the text.
+#[derive(Debug)]
+pub enum Locator {
+    /// The first visible element, in any frame, that matches the selector and shows the text.
+    Matching {
+        selector: Option<Selector>,
+        text: Option<String>,
+    },
+    Ref(Ref),
+}
+
 #[derive(Debug)]
 pub struct Target {
-    pub selector: Option<Selector>,
-    pub text: Option<String>,
+    pub locator: Locator,
     /// How long to wait for it.
     pub patience: Duration,
 }
@@ -41,7 +50,8 @@ pub enum Visibility {
 impl Tab {
     /// Waits for a selector to match, visibly or not, and says whether it came to.
     pub async fn wait_for(&self, selector: &Selector, patience: Duration) -> Result<bool> {
-        let target = Target { selector: Some(selector.clone()), text: None, patience };
+        let target =
+            Target { locator: Locator::Matching { selector: Some(selector.clone()), text: None }, patience };
         match self.when_ready(&target, Visibility::Preferred, |_| async { Ok(Attempt::Ready(())) }).await {
             Err(Error::Blocked(_)) => Ok(false),
             outcome => outcome.map(|_| true),
@@ -81,15 +91,17 @@ impl Tab {
 
     async fn find(&self, target: &Target, visibility: Visibility) -> Result<Attempt<Element>> {
         let frames = self.frames().await?;
+        let (selector, text) = match &target.locator {
+            Locator::Matching { selector, text } => (selector, text),
+            Locator::Ref(reference) => return find_ref(&frames, *reference, visibility).await,
+        };
         for must_be_visible in [true, false] {
-            let arguments =
-                [json!(target.selector), json!(target.text), json!(must_be_visible)].map(Argument::Json);
+            let arguments = [json!(selector), json!(text), json!(must_be_visible)].map(Argument::Json);
             for frame in &frames {
-                let found =
-                    frame.find("findTarget", &arguments).await.map_err(|error| match &target.selector {
-                        Some(selector) => selector.blame(error),
-                        None => error,
-                    });
+                let found = frame.find("findTarget", &arguments).await.map_err(|error| match selector {
+                    Some(selector) => selector.blame(error),
+                    None => error,
+                });
                 match unless_detached(found)?.flatten() {
                     Some(element) if must_be_visible || visibility == Visibility::Preferred => {
                         return Ok(Attempt::Ready(element));
@@ -101,6 +113,23 @@ impl Tab {
         }
         Ok(Attempt::Blocked("nothing matches".to_owned()))
     }
+}
+
+/// An element that is gone does not come back, so it is not waited for.
+async fn find_ref(frames: &[Frame], reference: Ref, visibility: Visibility) -> Result<Attempt<Element>> {
+    for frame in frames {
+        if let Some(element) =
+            unless_detached(frame.find("findRef", &[Argument::Json(json!(reference))]).await)?.flatten()
+        {
+            let is_usable = visibility == Visibility::Preferred || element.run("isOnShow", []).await?;
+            return Ok(if is_usable {
+                Attempt::Ready(element)
+            } else {
+                Attempt::Blocked("it is hidden".to_owned())
+            });
+        }
+    }
+    Err(Error::StaleRef)
 }
 
 impl Element {

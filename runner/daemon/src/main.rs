@@ -25,11 +25,14 @@ mod transfer;
 
 use std::process::ExitCode;
 
+use crate::tools::web_fetch::html;
+
 fn main() -> ExitCode {
     let outcome = match std::env::args().nth(1).as_deref() {
         Some("init") if std::env::args().any(|flag| flag == "--direct") => init::run(|| egress::Mode::Direct),
         Some("init") => init::run(egress::capture_connections),
         Some("connect") => connect::run(),
+        Some(html::COMMAND) => html::serve(),
         Some("install") => install(),
         Some("--version") => {
             println!("gangway-runner {}", env!("CARGO_PKG_VERSION"));

@@ -7,6 +7,7 @@ pub mod id;
 pub mod link;
 mod pace;
 pub mod patch;
+pub mod portion;
 pub mod programs;
 pub mod relay;
 pub mod result;

@@ -1,10 +1,11 @@
-//! The four browser tools, on real Chromium.
+//! The browser tools, on real Chromium.
 
 mod acting;
 mod lifetime;
 mod network;
 mod reading;
 mod screenshots;
+mod snapshots;
 mod waiting;
 
 use std::time::Duration;

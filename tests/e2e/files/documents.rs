@@ -25,7 +25,7 @@ fn sizes_of_images(result: &Value) -> Vec<(u32, u32)> {
 }
 
 /// A PDF with these lines on each page. Readers rebuild the index that it lacks.
-fn pdf(pages: &[Vec<String>]) -> String {
+pub fn pdf(pages: &[Vec<String>]) -> String {
     let kids: String = (0..pages.len()).map(|page| format!("{} 0 R ", 3 + 2 * page)).collect();
     let font = "<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>";
     let mut objects = vec![

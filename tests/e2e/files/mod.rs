@@ -1,6 +1,6 @@
 //! The file tools, and files in and out.
 
-mod documents;
+pub mod documents;
 mod listing;
 mod reading;
 mod transfer;

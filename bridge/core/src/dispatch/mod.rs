@@ -2,9 +2,9 @@
 
 mod gate;
 mod record;
+mod task;
 
 use std::collections::VecDeque;
-use std::panic::AssertUnwindSafe;
 
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use gangway_protocol::frames::{self, CallContext, Finished, Intent, Output, OutputStream};
@@ -23,11 +23,12 @@ use crate::conversation::Conversation;
 use crate::event::EventKind;
 use crate::feed::Feed;
 use crate::message::{Arguments, Call, CallId, ToolResult, UserMessage};
+use crate::model::Usage;
 use crate::pending::{Closing, PendingId};
 use crate::sandbox::Delivery;
 use crate::secrets::Redactor;
 use crate::store::{Change, StoreError};
-use crate::tools::{Checked, MAX_DEADLINE, Scope, Work};
+use crate::tools::{Checked, MAX_DEADLINE, Work};
 use crate::turn::TurnId;
 
 const MAX_PARALLEL_CALLS: usize = 8;
@@ -80,6 +81,8 @@ pub struct Answered {
     pub call: Call,
     pub result: ToolResult,
     pub sent: Option<SentFile>,
+    /// Of a model that the tool asked.
+    pub usage: Usage,
 }
 
 impl Stage {
@@ -206,7 +209,9 @@ impl<'a> Dispatch<'a> {
 
     async fn answer(&self, Ready { call, stage, checked }: Ready) -> Result<Answered, StoreError> {
         match (stage, checked) {
-            (Stage::Answered(result), _) => Ok(Answered { call, result: *result, sent: None }),
+            (Stage::Answered(result), _) => {
+                Ok(Answered { call, result: *result, sent: None, usage: Usage::default() })
+            }
             (Stage::SentTo(boot), checked) => self.send(&call, &boot, checked.ok()).await,
             (Stage::Settled(result), _) => self.conclude(&call, *result, None).await,
             (_, Ok(Checked { work: Work::Notify(text), .. })) => self.notify(&call, text).await,
@@ -219,27 +224,6 @@ impl<'a> Dispatch<'a> {
             (_, Ok(checked)) => self.start(&call, checked).await,
             (_, Err(reason)) => self.conclude(&call, ToolResult::error(reason), None).await,
         }
-    }
-
-    /// Gets and stores the result of a recorded call that runs in the bridge. Without `checked`, it is not run.
-    async fn perform(&self, call: &Call, checked: Option<Checked>) -> Result<Answered, StoreError> {
-        let result = match checked {
-            Some(Checked { work: Work::Task(task), deadline, notes, .. }) => {
-                let scope = Scope { bridge: self.bridge, agent: self.agent };
-                let running =
-                    tokio::time::timeout(deadline, AssertUnwindSafe(task.run(&scope)).catch_unwind());
-                let mut result = match self.cancel.run_until_cancelled(running).await {
-                    Some(Ok(Ok(result))) => result,
-                    Some(Ok(Err(_))) => ToolResult::error("The tool crashed, which is a fault in Gangway."),
-                    Some(Err(_)) => ToolResult::error(format!("Gave up after {} s.", deadline.as_secs())),
-                    None => ToolResult::error("Cancelled while it ran."),
-                };
-                result.content.extend(notes.iter().map(|note| format!("\n[{note}]")));
-                result
-            }
-            _ => ToolResult::error("The outcome is unknown: the bridge stopped during this call."),
-        };
-        self.finish(call, result, Vec::new(), Vec::new(), None).await
     }
 
     async fn notify(&self, call: &Call, text: String) -> Result<Answered, StoreError> {

@@ -102,7 +102,7 @@ impl Dispatch<'_> {
             .find(|tool| tool.name == call.tool)
             .map_or("unknown", |tool| tool.name);
         metrics::counter!("gangway_calls_total", "tool" => tool, "is_error" => if result.is_error { "true" } else { "false" }).increment(1);
-        Ok(Answered { call: call.clone(), result, sent })
+        Ok(Answered { call: call.clone(), result, sent, usage: Default::default() })
     }
 
     pub(super) fn entry(&self, kind: EventKind) -> Entry {

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::shorten::Cuts;
 use self::size::Gauge;
-pub use self::size::Room;
+pub use self::size::{Room, bytes_for_one_message};
 pub use self::transcript::SummaryRequest;
 use crate::dispatch::{OpenCall, Stage};
 use crate::event::{Entry, EventKind, Memo};

@@ -81,8 +81,7 @@ impl Gauge {
 impl History {
     /// `window` is the model's, if it is known.
     pub fn room(&self, window: Option<u32>) -> Room {
-        let tokens = window.map_or(DEFAULT_WINDOW, |window| MAX_WINDOW.min(window as usize));
-        let mut request = self.gauge.guessed_within(tokens * REQUEST_PERCENT / 100);
+        let mut request = self.gauge.guessed_within(request_limit(window));
         if let Some(overflow) = self.gauge.overflow.filter(|overflow| overflow.window == window) {
             request = request.min(overflow.guessed_tokens * REQUEST_PERCENT / 100);
         }
@@ -131,6 +130,15 @@ impl History {
     fn rest_tokens(&self) -> usize {
         self.messages.iter().map(message_tokens).sum::<usize>() - self.request_tokens()
     }
+}
+
+/// How much text a request may hold if it has no history.
+pub fn bytes_for_one_message(window: Option<u32>) -> usize {
+    request_limit(window) * BYTES_PER_TOKEN
+}
+
+fn request_limit(window: Option<u32>) -> usize {
+    window.map_or(DEFAULT_WINDOW, |window| MAX_WINDOW.min(window as usize)) * REQUEST_PERCENT / 100
 }
 
 /// Reasoning is not counted, since its size shows only in what the provider reports.

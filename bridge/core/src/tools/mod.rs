@@ -6,26 +6,30 @@ mod notify_user;
 #[cfg(test)]
 mod reference;
 mod schema;
+mod scope;
 mod tool_call;
 mod tool_search;
+mod web_fetch;
+mod web_search;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use gangway_protocol::text;
+use gangway_protocol::tools::web_fetch::WebFetch;
 use gangway_protocol::tools::{Interruption, Limits, Offer, Risk, Subject, Tool};
 use schemars::{Schema, SchemaGenerator};
 use serde_json::{Map, Value};
 use wildmatch::WildMatch;
 
-use crate::Bridge;
-use crate::agent::Agent;
+pub(crate) use self::scope::Scope;
 use crate::message::ToolResult;
 use crate::model::ToolSchema;
 use crate::pending::Question;
 use crate::permissions::Effect;
 use crate::settings::{Globs, Overrides, Settings};
+use crate::web::Web;
 
 /// Longer than the deadline of any call.
 pub(crate) const MAX_DEADLINE: Duration = Duration::from_secs(660);
@@ -39,6 +43,8 @@ pub struct Registered {
     pub details: fn(&mut SchemaGenerator) -> Schema,
     offer: Offer,
     is_in_bridge: bool,
+    /// False if the operator has switched off the service behind it.
+    is_available: bool,
     description: String,
     parameters: Schema,
     fit_schema: fn(&mut Schema, Limits),
@@ -82,18 +88,6 @@ pub(crate) trait Task: std::fmt::Debug + Send + Sync {
     async fn run(&self, scope: &Scope<'_>) -> ToolResult;
 }
 
-/// What a [`Task`] can see.
-pub(crate) struct Scope<'a> {
-    pub bridge: &'a Bridge,
-    pub agent: &'a Agent,
-}
-
-impl Scope<'_> {
-    pub fn max_bytes(&self) -> usize {
-        self.agent.settings.max_result_bytes.get() as usize
-    }
-}
-
 /// A tool that runs in the bridge.
 trait BridgeTool: Tool {
     /// Fails with what is wrong with the arguments.
@@ -115,13 +109,16 @@ impl Default for Tools {
                 ..Registered::new::<T>(|arguments, notes| examine(arguments, notes, T::work))
             }
         }
+        // The bridge leads a fetch, and the runner only does a part of it.
+        let led = |tool: Registered| if tool.name == WebFetch::NAME { in_bridge::<WebFetch>() } else { tool };
         let own = [
+            in_bridge::<web_search::WebSearch>(),
             in_bridge::<ask_user::AskUser>(),
             in_bridge::<notify_user::NotifyUser>(),
             in_bridge::<tool_search::ToolSearch>(),
             in_bridge::<tool_call::ToolCall>(),
         ];
-        Self(gangway_protocol::sandbox_tools!(in_sandbox).into_iter().chain(own).collect())
+        Self(gangway_protocol::sandbox_tools!(in_sandbox).into_iter().map(led).chain(own).collect())
     }
 }
 
@@ -145,6 +142,14 @@ fn examine<T: Tool>(
 }
 
 impl Tools {
+    pub(crate) fn with(web: &dyn Web) -> Self {
+        let mut tools = Self::default();
+        for tool in tools.0.iter_mut().filter(|tool| tool.name == web_search::WebSearch::NAME) {
+            tool.is_available = web.can_search();
+        }
+        tools
+    }
+
     pub fn all(&self) -> &[Registered] {
         &self.0
     }
@@ -174,6 +179,9 @@ impl Tools {
     /// The tool of this name, or a sentence on which there are.
     pub fn find(&self, name: &str, settings: &Settings) -> Result<&Registered, String> {
         if let Some(tool) = self.0.iter().find(|tool| tool.name == name) {
+            if !tool.is_available {
+                return Err(format!("`{name}` is switched off by the operator."));
+            }
             let removed = || format!("`{name}` is switched off by this agent's `tools` setting.");
             return settings.tools.matches(name).then_some(tool).ok_or_else(removed);
         }
@@ -222,7 +230,7 @@ impl Tools {
     }
 
     fn enabled(&self, settings: &Settings) -> impl Iterator<Item = &Registered> {
-        self.0.iter().filter(|tool| settings.tools.matches(tool.name))
+        self.0.iter().filter(|tool| tool.is_available && settings.tools.matches(tool.name))
     }
 }
 
@@ -240,6 +248,7 @@ impl Registered {
             name: T::NAME,
             offer: T::OFFER,
             is_in_bridge: false,
+            is_available: true,
             details: SchemaGenerator::subschema_for::<T::Details>,
             description,
             parameters,

@@ -63,7 +63,7 @@ impl Task for ToolSearch {
         for ToolSchema { name, description, parameters } in found {
             let line =
                 format!("{}\n", json!({"name": name, "description": description, "parameters": parameters}));
-            if content.is_empty() || content.len() + line.len() + NOTICE_BYTES <= scope.max_bytes() {
+            if content.is_empty() || content.len() + line.len() + NOTICE_BYTES <= scope.max_bytes {
                 content += &line;
             } else {
                 left_out.push(name.as_str());

@@ -121,7 +121,8 @@ impl Rounds {
             let Self { bridge, feed, agent, turn, cancel, history, .. } = self;
             let dispatch = Dispatch::in_turn(bridge, agent, feed, &turn.id, cancel);
             let (answered, held) = dispatch.run(dispatch.prepare(history.open_calls())).await?;
-            for Answered { call, result, sent } in answered {
+            for Answered { call, result, sent, usage } in answered {
+                turn.usage += usage;
                 history.answer(&call.id, result);
                 history.turn.files.extend(sent);
             }

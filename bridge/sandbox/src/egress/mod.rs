@@ -11,6 +11,7 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
+use gangway_core::agent::Agent;
 use gangway_core::host_pattern::Host;
 use gangway_core::records::Records;
 use gangway_protocol::channel::Channel;
@@ -56,6 +57,11 @@ impl Egress {
     /// `variable` looks up the usual proxy variables, which apply unless the configuration names a proxy.
     pub fn new(config: EgressConfig, variable: &dyn Fn(&str) -> Option<String>) -> Result<Self, BadProxy> {
         Ok(Self { proxies: config.proxies(variable)?, policy: Policy::new(config), lookups: Lookups::new() })
+    }
+
+    /// Whether a service on the internet may be asked to go there for an agent. Nothing is looked up.
+    pub fn is_outside(&self, agent: &Agent, to: &Endpoint) -> bool {
+        addresses::of_this_host().is_ok_and(|own| self.policy.is_outside(&Rules::of(agent), to, &own))
     }
 
     /// Serves one channel that a runner opened. A sandbox that has no agent yet has no rules, and reaches nothing.

@@ -91,6 +91,13 @@ impl Policy {
         }
     }
 
+    /// Whether a destination is allowed and, as far as its name tells, on the internet. No routed host is.
+    pub fn is_outside(&self, rules: &Rules, to: &Endpoint, own: &[IpAddr]) -> bool {
+        !self.0.routes.keys().any(|routed| routed.host == to.host)
+            && self.judge(rules, to).is_ok()
+            && self.judge_for_proxy(rules, to, own).is_ok()
+    }
+
     /// Judges an open connection by new rules. `address` is where its name led.
     pub fn judge_again(&self, rules: &Rules, to: &Endpoint, address: Option<IpAddr>) -> Result<(), Refusal> {
         self.judge(rules, to)?;
@@ -240,6 +247,24 @@ mod tests {
         assert_eq!(judge(&["*.test"], &["other.test"]), Ok(()));
         assert_eq!(judge(&["other.test"], &[]), Err(Refusal::NotAllowed));
         assert!(matches!(judge(&["*"], &["93.184.0.0/16"]), Err(Refusal::Denied(_))));
+    }
+
+    #[test]
+    fn only_what_is_allowed_and_neither_routed_nor_local_is_outside() {
+        let policy = policy(json!({"routes": {"wiki.test:80": "127.0.0.1:8080"}}));
+        let is_outside = |to| policy.is_outside(&rules("a", &["*"], &["denied.test"]), &endpoint(to), &[]);
+        assert!(is_outside("site.test:443"));
+        for to in [
+            "denied.test:443",
+            "wiki.test:443",
+            "localhost:80",
+            "127.0.0.1:80",
+            "198.18.0.1:80",
+            "10.0.0.1:80",
+        ] {
+            assert!(!is_outside(to), "{to}");
+        }
+        assert!(!policy.is_outside(&rules("a", &[], &[]), &endpoint("site.test:443"), &[]));
     }
 
     #[test]

@@ -38,7 +38,7 @@ pub async fn run(config: Config, options: Options) -> anyhow::Result<ExitCode> {
     // All that can fail quickly comes before the image, which can take minutes.
     let (traces, metrics) = (logging::start(&config.environment)?, Metrics::start()?);
     let (providers, egress) = (Arc::new(config.providers()?), config.egress()?);
-    let bots = config.channels()?;
+    let (bots, services) = (config.channels()?, Arc::new(config.services()?));
     let configured_key = config.environment.secret("GANGWAY_API_KEY")?;
     let engine = config.engine().await?;
     let runner = config.runner()?;
@@ -60,7 +60,7 @@ pub async fn run(config: Config, options: Options) -> anyhow::Result<ExitCode> {
     tracing::info!(install = store.install(), docker = engine.host, url, "starting");
     let containers = Containers::new(engine.clone(), store.install(), runner);
     let fleet = Fleet::start(config.sandbox, containers, egress, store.epoch(), records.clone()).await?;
-    let bridge = Bridge::new(records, providers, fleet.clone());
+    let bridge = Bridge::new(records, providers, fleet.clone(), services);
     bridge.resume().await?;
     let channels = Channels::start(bots, &bridge, store.clone());
 

@@ -9,6 +9,7 @@ use gangway_core::settings::{Overrides, Within};
 use gangway_providers::{ModelConfig, ProviderConfig};
 use gangway_sandbox::SandboxConfig;
 use gangway_sandbox::egress::EgressConfig;
+use gangway_tools::{FetchConfig, SearchConfig};
 use serde::Deserialize;
 
 use crate::api::Origin;
@@ -29,6 +30,8 @@ pub struct ConfigFile {
     pub sandbox: SandboxConfig,
     pub egress: EgressConfig,
     pub channels: ChannelsConfig,
+    pub search: SearchConfig,
+    pub fetch: FetchConfig,
 }
 
 impl ConfigFile {

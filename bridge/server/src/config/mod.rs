@@ -17,7 +17,8 @@ use gangway_core::tools::Tools;
 use gangway_providers::{ModelConfig, ProviderConfig, Providers};
 use gangway_sandbox::SandboxConfig;
 use gangway_sandbox::docker::{Engine, RunnerBinary};
-use gangway_sandbox::egress::{Egress, EgressConfig};
+use gangway_sandbox::egress::{Egress, EgressConfig, Endpoint};
+use gangway_tools::{FetchConfig, IsOutside, SearchConfig, Services};
 
 pub use self::environment::Environment;
 use self::file::ConfigFile;
@@ -42,6 +43,8 @@ pub struct Config {
     models: HashMap<ModelName, ModelConfig>,
     egress: EgressConfig,
     channels: ChannelsConfig,
+    search: SearchConfig,
+    fetch: FetchConfig,
 }
 
 impl Config {
@@ -98,6 +101,8 @@ impl Config {
             models: file.models,
             egress: file.egress,
             channels: file.channels,
+            search: file.search,
+            fetch: file.fetch,
         })
     }
 
@@ -112,6 +117,16 @@ impl Config {
     /// The chat bots whose tokens are set.
     pub fn channels(&self) -> anyhow::Result<Vec<gangway_channels::Setup>> {
         Ok(self.environment.lend(|variable| self.channels.setups(variable))??)
+    }
+
+    /// What `web_search` and `web_fetch` use.
+    pub fn services(&self) -> anyhow::Result<Services> {
+        let egress = self.egress()?;
+        let is_outside: IsOutside =
+            Box::new(move |agent, host, port| egress.is_outside(agent, &Endpoint { host, port }));
+        Ok(self
+            .environment
+            .lend(|variable| Services::new(&self.search, &self.fetch, variable, is_outside))??)
     }
 
     pub fn runner(&self) -> anyhow::Result<RunnerBinary> {

@@ -23,7 +23,12 @@ const PICKERS = ["color", "date", "datetime-local", "month", "range", "time", "w
 function findTarget(selector, text, mustBeVisible) {
   const matches = queryAll(selector ?? "body *, :host *");
   const named = text === null ? matches : withText(matches, text);
-  return named.find((match) => !mustBeVisible || isVisible(standIn(match))) ?? null;
+  return named.find((match) => !mustBeVisible || isOnShow(match)) ?? null;
+}
+
+/** @param {Element} element */
+function isOnShow(element) {
+  return isVisible(standIn(element));
 }
 
 /**
@@ -122,7 +127,14 @@ function elementAt({ x, y }) {
   let element = document.elementFromPoint(x, y);
   for (let inner; (inner = element?.shadowRoot?.elementFromPoint(x, y)) && inner !== element; )
     element = inner;
-  return element;
+  // Text that is drawn in a slot is reported as its host, which lies outside the control that shows it.
+  const isAtPoint = (/** @type {Text} */ text) => {
+    const range = document.createRange();
+    range.selectNodeContents(text);
+    return [...range.getClientRects()].some((box) => x >= box.left && x <= box.right && y >= box.top && y <= box.bottom);
+  };
+  const texts = element?.shadowRoot ? [...element.childNodes].filter((child) => child instanceof Text) : [];
+  return texts.find(isAtPoint)?.assignedSlot ?? element;
 }
 
 /** @param {Point} point */
@@ -193,7 +205,7 @@ function checkField(target, typed) {
   const field = isEditor(target) ? target : controlOf(target, "input, textarea");
   const value = oneLine(Reflect.get(field, isEditor(field) ? "innerText" : "value"));
   if (value === oneLine(typed) || !field.isConnected) return "as_typed";
-  return { holds: field.matches("[type=password]") ? value && "••••" : shortened(value) };
+  return { holds: holdsPassword(field) ? value && "••••" : shortened(value) };
 }
 
 /** @param {Element} target @param {string} wanted @returns {Attempt<null>} */

@@ -47,8 +47,17 @@ function oneLine(text) {
 
 /** @param {string | null | undefined} text */
 function shortened(text) {
-  const line = oneLine(text);
-  return line.length > MAX_LABEL_CHARS ? `${line.slice(0, MAX_LABEL_CHARS)}…` : line;
+  return cutTo(oneLine(text), MAX_LABEL_CHARS);
+}
+
+/** @param {string} line @param {number} maxChars */
+function cutTo(line, maxChars) {
+  return line.length > maxChars ? `${line.slice(0, maxChars)}…` : line;
+}
+
+/** @param {Element} field Also one whose "show password" button has been pressed, where that can be told. */
+function holdsPassword(field) {
+  return field.matches("[type=password], [autocomplete*=password], input[name=password i]");
 }
 
 /** @param {Element} element @returns {HTMLLabelElement[]} */

@@ -277,7 +277,7 @@ function valueOf(field) {
     return [...field.selectedOptions].map(({ label }) => oneLine(label)).join(", ");
   const value = oneLine(Reflect.get(field, "value"));
   if (field.matches("[type=checkbox], [type=radio]") && !field.hasAttribute("value")) return "";
-  return field.matches("[type=password]") ? value && "••••" : value;
+  return holdsPassword(field) ? value && "••••" : value;
 }
 
 /** @param {HTMLSelectElement} select */

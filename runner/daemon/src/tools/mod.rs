@@ -20,9 +20,11 @@ mod send_file;
 mod terminal;
 mod web_browse;
 mod web_click_extract;
+pub mod web_fetch;
 mod web_page;
 mod web_scrape;
 mod web_screenshot;
+mod web_snapshot;
 
 use std::panic::AssertUnwindSafe;
 

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use gangway_browser::{Chord, DialogPolicy, Patience, Scroll, Selector, Step, Tab, Target};
+use gangway_browser::{Chord, DialogPolicy, Locator, Patience, Ref, Scroll, Selector, Step, Tab, Target};
 use gangway_protocol::text;
 use gangway_protocol::tools::web_click_extract::{
     Action, ActionKind, WebClickExtract, WebClickExtractDetails,
@@ -20,6 +20,12 @@ impl Run for WebClickExtract {
         let address = given(&self.url).map(|url| web_page::address(url, context)).transpose()?;
         let extract_after = web_page::optional_selector(&self.extract_after)?;
         let steps = plan_all(&self.actions, context)?;
+        if address.is_some() && self.actions.iter().any(|action| given(&action.reference).is_some()) {
+            return Err(Failure(
+                "Nothing was done: `url` would load the page anew, which ends its refs. Leave `url` out."
+                    .to_owned(),
+            ));
+        }
 
         let mut tab = CallTab::take(context).await?;
         if self.accept_dialogs || given(&self.prompt_text).is_some() {
@@ -89,14 +95,21 @@ fn plan_all(actions: &[Action], context: &Context) -> Result<Vec<Step>, Failure>
 fn plan(action: &Action, context: &Context) -> Result<Step, Failure> {
     let needs = |what: &str| Failure(format!("It needs {what}."));
     let selector = web_page::optional_selector(&action.selector)?;
+    let reference = given(&action.reference).map(Ref::parse).transpose()?;
+    if reference.is_some() && selector.is_some() {
+        return Err(needs("a `selector` or a `ref`, and not both"));
+    }
     let target = |text: Option<&str>| {
-        let target =
-            Target { selector: selector.clone(), text: text.map(str::to_owned), patience: action.patience() };
-        (selector.is_some() || text.is_some()).then_some(target)
+        let locator = match reference {
+            Some(reference) => Locator::Ref(reference),
+            None if selector.is_none() && text.is_none() => return None,
+            None => Locator::Matching { selector: selector.clone(), text: text.map(str::to_owned) },
+        };
+        Some(Target { locator, patience: action.patience() })
     };
-    let field = || target(None).ok_or_else(|| needs("a `selector`"));
+    let field = || target(None).ok_or_else(|| needs("a `selector` or a `ref`"));
     let shown = target(given(&action.text));
-    let needs_target = || needs("a `selector`, or the `text` that its target shows");
+    let needs_target = || needs("a `selector`, a `ref`, or the `text` that its target shows");
     // Models mix these two up, and no action takes both. An empty one is meant only if there is no other.
     let both = [action.text.as_deref(), action.value.as_deref()];
     let input = both.into_iter().flatten().min_by_key(|text| text.is_empty());
@@ -140,7 +153,7 @@ fn plan(action: &Action, context: &Context) -> Result<Step, Failure> {
 fn name(number: usize, action: &Action) -> String {
     let kind = format!("{:?}", action.kind).to_lowercase();
     let shown = given(&action.text).filter(|_| action.kind != ActionKind::Type);
-    match given(&action.selector).or(shown) {
+    match given(&action.selector).or(given(&action.reference)).or(shown) {
         Some(target) => format!("Step {number} ({kind} `{}`)", text::preview(target, MAX_QUOTED_BYTES)),
         None => format!("Step {number} ({kind})"),
     }

@@ -1,10 +1,11 @@
-//! What the four browser tools have in common: their turn on the tab, and how they describe a page.
+//! What the browser tools have in common: their turn on the tab, and how they describe a page.
 
 use std::ops::{Deref, DerefMut};
 
 use gangway_browser::{Address, Error, Matches, Opened, Patience, Reading, Selector, Tab, Turn};
+use gangway_protocol::programs::Program;
 use gangway_protocol::text;
-use gangway_protocol::tools::web_page::Visit;
+use gangway_protocol::tools::web_page::{self, Visit};
 
 use super::Failure;
 use crate::context::Context;
@@ -27,7 +28,8 @@ pub struct Passage {
 impl<'a> CallTab<'a> {
     pub async fn take(context: &'a Context) -> Result<Self, Failure> {
         context.watch_egress();
-        Ok(Self { turn: context.machine.browser.turn(context.conversation()).await?, context })
+        let program = context.programs().get(&Program::Chromium).map(String::as_str);
+        Ok(Self { turn: context.machine.browser.turn(context.conversation(), program).await?, context })
     }
 
     /// Opens an address that must be a page, and waits for it.
@@ -58,16 +60,8 @@ pub fn optional_selector(text: &Option<String>) -> Result<Option<Selector>, Erro
     given(text).map(Selector::parse).transpose()
 }
 
-/// The lines that open every result.
 pub fn heading(visit: &Visit) -> String {
-    let mut heading = format!("URL: {}\n", visit.url);
-    if let Some(status) = visit.status {
-        heading += &format!("Status: {status}\n");
-    }
-    if !visit.title.is_empty() {
-        heading += &format!("Title: {}\n", visit.title);
-    }
-    heading
+    web_page::heading(&visit.url, visit.status, &visit.title)
 }
 
 impl Passage {

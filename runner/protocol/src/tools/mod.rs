@@ -21,9 +21,11 @@ pub mod send_file;
 pub mod terminal;
 pub mod web_browse;
 pub mod web_click_extract;
+pub mod web_fetch;
 pub mod web_page;
 pub mod web_scrape;
 pub mod web_screenshot;
+pub mod web_snapshot;
 
 use std::time::Duration;
 
@@ -52,6 +54,8 @@ macro_rules! sandbox_tools {
             $register!($crate::tools::web_screenshot::WebScreenshot),
             $register!($crate::tools::web_click_extract::WebClickExtract),
             $register!($crate::tools::http_request::HttpRequest),
+            $register!($crate::tools::web_fetch::WebFetch),
+            $register!($crate::tools::web_snapshot::WebSnapshot),
             $register!($crate::tools::send_file::SendFile),
             $register!($crate::tools::process::Process),
             $register!($crate::tools::repl::Repl),

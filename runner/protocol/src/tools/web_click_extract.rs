@@ -41,6 +41,9 @@ pub struct Action {
     pub kind: ActionKind,
     /// The target, as a CSS selector. Frames and shadow roots are searched too.
     pub selector: Option<String>,
+    /// Or its ref from `web_snapshot`.
+    #[serde(rename = "ref")]
+    pub reference: Option<String>,
     /// type: the field's new text. press: a key, such as Enter or Control+a. click, hover, wait: text that the
     /// target shows.
     pub text: Option<String>,

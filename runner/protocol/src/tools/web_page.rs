@@ -1,4 +1,4 @@
-//! What the four browser tools have in common.
+//! What the browser tools have in common.
 
 use std::fmt;
 use std::time::Duration;
@@ -49,6 +49,18 @@ pub struct Download {
     pub media_type: Option<String>,
     /// In bytes.
     pub size: u64,
+}
+
+/// The lines that open every result.
+pub fn heading(url: &str, status: Option<u16>, title: &str) -> String {
+    let mut heading = format!("URL: {url}\n");
+    if let Some(status) = status {
+        heading += &format!("Status: {status}\n");
+    }
+    if !title.is_empty() {
+        heading += &format!("Title: {title}\n");
+    }
+    heading
 }
 
 impl fmt::Display for Dialog {

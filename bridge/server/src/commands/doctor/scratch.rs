@@ -17,6 +17,7 @@ use gangway_sandbox::docker::{Containers, Engine, RunnerBinary};
 use gangway_sandbox::egress::Egress;
 use gangway_sandbox::{Fleet, Network, SandboxConfig};
 use gangway_store::SqlStore;
+use gangway_tools::Services;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
@@ -61,7 +62,7 @@ pub async fn check(
         Fleet::start(config.sandbox.for_one_sandbox(), containers, egress, store.epoch(), records.clone())
             .await?;
     let no_providers = Providers::new(&Default::default(), &Default::default(), &|_| None)?;
-    let bridge = Bridge::new(records, Arc::new(no_providers), fleet);
+    let bridge = Bridge::new(records, Arc::new(no_providers), fleet, Arc::new(Services::default()));
     let scratch = Scratch { agent: bridge.ensure_agent(&"doctor".parse()?).await?, bridge };
 
     let mut verdict = Verdict::Reported;

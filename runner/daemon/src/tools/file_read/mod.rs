@@ -3,7 +3,7 @@
 mod excerpt;
 mod lines;
 mod notebook;
-mod pdf;
+pub mod pdf;
 
 use std::io;
 use std::path::Path;

@@ -20,6 +20,9 @@ use crate::tools::blocking;
 /// More than a result holds, and few enough that each read of a long book is quick.
 const MAX_PAGES: u32 = 100;
 
+/// About what the largest window of a model holds.
+const MAX_PAGES_IN_ONE_GO: u32 = 500;
+
 const MAX_OUTPUT_BYTES: u64 = 8_000_000;
 
 const MAX_COMPLAINT_BYTES: usize = 500;
@@ -33,6 +36,33 @@ pub async fn read(path: &Path, call: FileRead, context: &Context) -> io::Result<
     let total = count_pages(path, context).await?;
     let asked = parse_range(call.pages.as_deref().unwrap_or_default(), total)?;
     let (first, last) = (*asked.start(), *asked.end().min(&asked.start().saturating_add(MAX_PAGES - 1)));
+    let (rendered, starts) = render(path, first..=last, total, context).await?;
+    let (layout, budget) = (Pages { asked, total, starts }, context.budget());
+    let excerpt = blocking(move || Excerpt::take(&Text::rendered(rendered), &layout, &call, budget)).await?;
+    Ok(report(
+        excerpt,
+        FileReadDetails { kind: FileKind::Pdf, total_pages: Some(total), ..Default::default() },
+    ))
+}
+
+/// The text of as many pages as one go takes, and whether there are more.
+pub async fn text_from_start(path: &Path, context: &Context) -> io::Result<(String, bool)> {
+    let total = count_pages(path, context).await?;
+    let last = total.min(MAX_PAGES_IN_ONE_GO);
+    if last < total {
+        context.note(format!("Only {last} of {total} pages were read. Download it for `file_read`."));
+    }
+    Ok((render(path, 1..=last, total, context).await?.0, last < total))
+}
+
+/// The text of these pages, and where each starts in it.
+async fn render(
+    path: &Path,
+    pages: RangeInclusive<u32>,
+    total: u32,
+    context: &Context,
+) -> io::Result<(String, Vec<u64>)> {
+    let (first, last) = pages.into_inner();
     let options = ["-layout", "-enc", "UTF-8", "-f", &first.to_string(), "-l", &last.to_string()];
     let extracted =
         run(context, Program::Pdftotext, |command| command.args(options).arg(path).arg("-")).await?;
@@ -43,12 +73,7 @@ pub async fn read(path: &Path, call: FileRead, context: &Context) -> io::Result<
         let page = Some(page.trim_end()).filter(|page| !page.is_empty()).unwrap_or(NO_TEXT);
         rendered += &format!("--- Page {number} of {total} ---\n{page}\n");
     }
-    let (layout, budget) = (Pages { asked, total, starts }, context.budget());
-    let excerpt = blocking(move || Excerpt::take(&Text::rendered(rendered), &layout, &call, budget)).await?;
-    Ok(report(
-        excerpt,
-        FileReadDetails { kind: FileKind::Pdf, total_pages: Some(total), ..Default::default() },
-    ))
+    Ok((rendered, starts))
 }
 
 struct Pages {

@@ -7,7 +7,10 @@ use std::sync::Arc;
 use gangway_protocol::text;
 use gangway_protocol::tools::http_request::{HttpRequest, Method};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, TRANSFER_ENCODING};
+use reqwest::header::{
+    ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue,
+    TRANSFER_ENCODING,
+};
 use reqwest::redirect::Policy;
 use reqwest::{Client, ClientBuilder, Proxy, Response};
 use serde::de::IgnoredAny;
@@ -23,6 +26,9 @@ pub const MAX_QUOTED_BYTES: usize = 300;
 
 /// Some APIs refuse a request that has none.
 const USER_AGENT: &str = concat!("Gangway/", env!("CARGO_PKG_VERSION"));
+
+/// Some sites have their pages as Markdown, which needs no converting.
+const READABLE_TYPES: &str = "text/markdown, text/html;q=0.9, */*;q=0.8";
 
 /// What `/etc/hosts` commonly calls loopback, besides all that ends in `localhost`.
 const LOOPBACK_NAMES: [&str; 4] = ["localhost.localdomain", "localhost6", "ip6-localhost", "ip6-loopback"];
@@ -48,13 +54,27 @@ pub async fn send(call: HttpRequest, url: Url, context: &Context) -> Result<Resp
         Method::Patch => reqwest::Method::PATCH,
         Method::Head => reqwest::Method::HEAD,
     };
-    let egress = context.machine.egress.clone();
-    let client = blocking(move || client(&egress)).await.map_err(failure)?;
+    let client = client_for(context).await?;
     let mut request = client.request(method, url).headers(headers);
     if let Some(body) = call.body {
         request = request.body(body);
     }
-    redirect::follow(&client, request.build().map_err(failure)?, context).await
+    let (mut response, cookies) =
+        redirect::follow(&client, request.build().map_err(failure)?, context).await?;
+    redirect::show_cookies(cookies, &mut response, context);
+    Ok(response)
+}
+
+/// Asks for a document to read.
+pub async fn get(url: Url, context: &Context) -> Result<Response, Failure> {
+    let client = client_for(context).await?;
+    let request = client.get(url).header(ACCEPT, READABLE_TYPES).header(ACCEPT_ENCODING, "gzip, br");
+    Ok(redirect::follow(&client, request.build().map_err(failure)?, context).await?.0)
+}
+
+async fn client_for(context: &Context) -> Result<Client, Failure> {
+    let egress = context.machine.egress.clone();
+    blocking(move || client(&egress)).await.map_err(failure)
 }
 
 /// A client serves one call, so that a changed policy or certificate store counts at once. This blocks.
@@ -109,7 +129,7 @@ pub fn check_destination(url: &Url) -> Result<(), &'static str> {
         None => false,
     };
     if is_local {
-        return Err("`http_request` is for external URLs. To reach localhost, use curl in `terminal`");
+        return Err("this tool is for external URLs. To reach localhost, use curl in `terminal`");
     }
     Ok(())
 }
@@ -165,6 +185,11 @@ pub fn failure(error: reqwest::Error) -> Failure {
         ""
     };
     Failure(format!("The request failed: {cause}.{remedy}"))
+}
+
+/// rustls's error comes wrapped in several that hide its type.
+pub fn is_about_certificate(failure: &Failure) -> bool {
+    failure.0.contains("invalid peer certificate")
 }
 
 #[cfg(test)]

@@ -12,13 +12,26 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::charset::parameter;
+use super::{Body, Headers, header};
 use crate::{encoding, file};
 
 /// Well within a file system's 255, with a number and an ending.
 const MAX_NAME_BYTES: usize = 150;
 
-/// Never replaces a file. This blocks.
-pub fn save(
+/// Saves a body, and says what it is and where it went. This blocks.
+pub fn describe(body: &Body, url: &Url, headers: &Headers) -> (String, Option<String>) {
+    let kind = encoding::binary_type(&body.bytes).map_or("of unknown type", |found| found.mime_type());
+    let what = format!("The body is binary ({kind}, {})", text::size(body.bytes.len() as u64));
+    match save(&body.bytes, url, header(headers, "content-disposition"), body.incomplete)
+        .map(file::name::show)
+    {
+        Ok(path) => (format!("{what}, and was saved as {path}"), Some(path)),
+        Err(error) => (format!("{what}, and was not saved. {error}"), None),
+    }
+}
+
+/// Never replaces a file.
+fn save(
     body: &[u8],
     url: &Url,
     disposition: &str,

@@ -2,8 +2,8 @@
 
 mod body;
 mod charset;
-mod client;
-mod download;
+pub mod client;
+pub mod download;
 mod redirect;
 
 use std::collections::BTreeMap;
@@ -15,18 +15,19 @@ use reqwest::header::HeaderMap;
 use tokio::time::{Instant, timeout_at};
 use url::Url;
 
-use self::body::{Body, MAX_BODY_BYTES};
-use super::details::{MAX_FIELD_BYTES, json_length};
+pub use self::body::Body;
+use self::body::MAX_BODY_BYTES;
+use super::details::within_field;
 use super::{Failure, Report, Run, blocking};
 use crate::context::Context;
-use crate::encoding::{self, TextEncoding};
+use crate::encoding::TextEncoding;
 use crate::file::name;
 use crate::spill::Spill;
 
 /// A whole cookie fits, and the hundred headers that a reply may have stay within the limit on `details`.
 const MAX_HEADER_VALUE_BYTES: usize = 4_200;
 
-type Headers = BTreeMap<String, String>;
+pub type Headers = BTreeMap<String, String>;
 
 impl Run for HttpRequest {
     async fn run(self, context: &Context) -> Result<Report<HttpRequestDetails>, Failure> {
@@ -73,10 +74,28 @@ impl Run for HttpRequest {
 }
 
 /// A text body.
-struct Decoded {
-    text: String,
-    encoding: TextEncoding,
+pub struct Decoded {
+    pub text: String,
+    pub encoding: TextEncoding,
     has_invalid_bytes: bool,
+}
+
+impl Decoded {
+    /// `None` for a body that is not text. This blocks.
+    pub fn of(body: &[u8], headers: &Headers) -> Option<Self> {
+        let encoding = charset::of_body(body, header(headers, "content-type"))?;
+        let (text, has_invalid_bytes) = encoding.decode(body);
+        Some(Self { text: text.replace('\0', "␀"), encoding, has_invalid_bytes })
+    }
+
+    pub fn note_encoding(&self, context: &Context) {
+        let charset = self.encoding.charset.name();
+        if self.has_invalid_bytes {
+            context.note(format!("Bytes that are not valid {charset} are shown as \u{fffd}."));
+        } else if self.encoding.charset != TextEncoding::PLAIN.charset {
+            context.note(format!("The body was read as {charset}."));
+        }
+    }
 }
 
 /// Decompresses the body. A text is returned, and anything else is saved and described.
@@ -86,42 +105,24 @@ fn interpret(
     mut report: Report<HttpRequestDetails>,
 ) -> (Report<HttpRequestDetails>, Option<Decoded>) {
     let details = &mut report.details;
-    let Body { bytes, incomplete } = body.decompress(&details.headers);
+    let body = body.decompress(&details.headers);
     (details.size, details.incomplete, report.truncated) =
-        (bytes.len() as u64, incomplete, incomplete.is_some());
-    if let Some(encoding) = charset::of_body(&bytes, header(&details.headers, "content-type")) {
-        let (text, has_invalid_bytes) = encoding.decode(&bytes);
-        return (report, Some(Decoded { text: text.replace('\0', "␀"), encoding, has_invalid_bytes }));
+        (body.bytes.len() as u64, body.incomplete, body.incomplete.is_some());
+    if let Some(decoded) = Decoded::of(&body.bytes, &details.headers) {
+        return (report, Some(decoded));
     }
-    let kind = encoding::binary_type(&bytes).map_or("of unknown type", |found| found.mime_type());
-    report.content += &format!("\n\nThe body is binary ({kind}, {})", text::size(details.size));
-    match download::save(&bytes, url, header(&details.headers, "content-disposition"), incomplete) {
-        Ok(path) => {
-            let path = details.path.insert(name::show(path));
-            report.content += &format!(", and was saved as {path}");
-        }
-        Err(error) => {
-            report.content += &format!(", and was not saved. {error}");
-            report.is_error = true;
-        }
-    }
+    let (description, path) = download::describe(&body, url, &details.headers);
+    report.content += &format!("\n\n{description}");
+    (report.is_error, details.path) = (path.is_none(), path);
     (report, None)
 }
 
 /// A long body is cut here, so that the file that holds it has no headers and can be parsed.
 async fn add_text(report: &mut Report<HttpRequestDetails>, body: &Decoded, context: &Context) {
-    let Decoded { text, encoding, has_invalid_bytes } = body;
-    let charset = encoding.charset.name();
-    if *has_invalid_bytes {
-        context.note(format!("Bytes that are not valid {charset} are shown as \u{fffd}."));
-    } else if encoding.charset != TextEncoding::PLAIN.charset {
-        context.note(format!("The body was read as {charset}."));
-    }
-    let mut for_programs = text::head(text, MAX_FIELD_BYTES);
-    while json_length(for_programs) > MAX_FIELD_BYTES {
-        for_programs = text::head(for_programs, for_programs.len() * 3 / 4);
-    }
-    (report.details.body, report.details.encoding) = (Some(for_programs.to_owned()), Some(charset));
+    let Decoded { text, encoding, .. } = body;
+    body.note_encoding(context);
+    (report.details.body, report.details.encoding) =
+        (Some(within_field(text).to_owned()), Some(encoding.charset.name()));
 
     report.content += "\n\n";
     let room = context.budget().saturating_sub(report.content.len()).max(context.budget() / 2);
@@ -136,7 +137,7 @@ async fn add_text(report: &mut Report<HttpRequestDetails>, body: &Decoded, conte
     report.truncated = true;
 }
 
-fn explain(why: Incomplete, seconds: u32) -> String {
+pub fn explain(why: Incomplete, seconds: u32) -> String {
     match why {
         Incomplete::TimedOut => format!("it was still coming after {seconds} s, and `timeout` allows longer"),
         Incomplete::TooLarge => {
@@ -151,11 +152,11 @@ fn location(url: &Url) -> (&str, &str) {
     (url.scheme(), &url[url::Position::BeforeHost..url::Position::AfterQuery])
 }
 
-fn header<'a>(headers: &'a Headers, name: &str) -> &'a str {
+pub fn header<'a>(headers: &'a Headers, name: &str) -> &'a str {
     headers.get(name).map_or("", String::as_str)
 }
 
-fn as_text(headers: &HeaderMap) -> Headers {
+pub fn as_text(headers: &HeaderMap) -> Headers {
     let decode = |value: &reqwest::header::HeaderValue| {
         // Older servers send Latin-1, which is what the standard once said.
         let text = str::from_utf8(value.as_bytes())

@@ -18,15 +18,18 @@ const MAX_REDIRECTS: usize = 10;
 const MAX_COOKIES: usize = 20;
 
 /// The answer at the end of the redirects, with the cookies that its own host set on the way.
-pub async fn follow(client: &Client, mut request: Request, context: &Context) -> Result<Response, Failure> {
+pub async fn follow(
+    client: &Client,
+    mut request: Request,
+    context: &Context,
+) -> Result<(Response, Vec<HeaderValue>), Failure> {
     let mut cookies: Vec<(Url, HeaderValue)> = Vec::new();
     for _ in 0..=MAX_REDIRECTS {
         let copy = request.try_clone().ok_or_else(|| Failure("The body cannot be sent again.".to_owned()))?;
-        let mut response = client.execute(copy).await.map_err(failure)?;
+        let response = client.execute(copy).await.map_err(failure)?;
         let Some(destination) = destination(&response) else {
             cookies.retain(|(url, _)| url.host() == request.url().host());
-            show_cookies(cookies.into_iter().map(|(_, cookie)| cookie).collect(), &mut response, context);
-            return Ok(response);
+            return Ok((response, cookies.into_iter().map(|(_, cookie)| cookie).collect()));
         };
         check_destination(&destination).map_err(|reason| refusal(&destination, reason))?;
         let set = response.headers().get_all(SET_COOKIE).iter().take(MAX_COOKIES - cookies.len());
@@ -68,7 +71,7 @@ fn redirect(request: &mut Request, status: StatusCode, destination: Url, context
 }
 
 /// They go before the answer's own, which may replace them.
-fn show_cookies(mut cookies: Vec<HeaderValue>, response: &mut Response, context: &Context) {
+pub fn show_cookies(mut cookies: Vec<HeaderValue>, response: &mut Response, context: &Context) {
     if cookies.is_empty() {
         return;
     }
