@@ -107,6 +107,15 @@ async fn always_and_never_are_remembered_until_they_are_forgotten() {
     assert_has!(agent.said("echo five > b").await, "waits for a person");
     assert_has!(bridge.agent("bob").said("echo six").await, "waits for a person");
 
+    agent.said("rm a\u{202e}b\u{200b}").await;
+    let open = agent.client.get(&format!("{}/pending", agent.path)).await;
+    let disguised = open["data"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|one| one["summary"] == r"terminal rm a\u{202e}b\u{200b}");
+    assert_eq!(disguised.unwrap()["always"], json!([]));
+
     let rules = format!("{}/rules", agent.path);
     let first = agent.client.get(&rules).await["data"][0].clone();
     assert_eq!((&first["match"], &first["decision"]), (&json!("echo *"), &json!("allow")));

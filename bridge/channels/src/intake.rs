@@ -84,7 +84,10 @@ impl Intake {
 impl Channel {
     pub async fn resume_inbox(self: &Arc<Self>) -> std::result::Result<(), StoreError> {
         for body in self.mailbox.unfinished_incoming(&self.bot).await? {
-            self.queue(from_json(&body)?);
+            match from_json(&body) {
+                Ok(errand) => self.queue(errand),
+                Err(error) => tracing::error!(%error, "a stored message is passed over"),
+            }
         }
         Ok(())
     }

@@ -123,7 +123,13 @@ impl Channel {
                 self.outbox.held.lock().remove(chat);
                 continue;
             }
-            let letter: Letter = from_json(&outgoing.body)?;
+            let letter: Letter = match from_json(&outgoing.body) {
+                Ok(letter) => letter,
+                Err(error) => {
+                    self.mailbox.set_delivery(&outgoing.id, Delivery::Failed(error.to_string())).await?;
+                    continue;
+                }
+            };
             let mut pause = self.platform.pace(&letter.to.place);
             let setback = match (&outgoing.message, &letter.body) {
                 (Some(message), Body::Post(post)) => {

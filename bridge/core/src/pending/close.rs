@@ -212,7 +212,7 @@ impl Approval {
         let forbidden = |why: &str| Err(Error::Forbidden(why.to_owned()));
         let no_pattern = || {
             Err(Error::Invalid(
-                "this call is too long to remember, or holds a secret: allow or deny it once".to_owned(),
+                "this call is too long to remember, or holds a secret or a hidden character: allow or deny it once".to_owned(),
             ))
         };
         match decision {

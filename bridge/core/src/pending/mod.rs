@@ -148,13 +148,15 @@ impl Pending {
         let redactor = agent.secrets.redactor();
         let written = subjects.iter().map(Subject::text).collect::<Vec<_>>().join(" ").trim().to_owned();
         let named = redactor.text(written.clone());
-        // A pattern with a secret can be neither shown nor, once it is redacted, matched.
-        let free_of_secrets = |patterns: Vec<Pattern>| {
-            let is_free =
-                |pattern: &Pattern| named == written || named.contains(pattern.literal().trim_end());
-            if patterns.iter().all(is_free) { patterns } else { Vec::new() }
+        // A pattern with a secret or a hidden character can be neither shown as it is nor, once changed, matched.
+        let if_showable = |patterns: Vec<Pattern>| {
+            let is_showable = |pattern: &Pattern| {
+                (named == written || named.contains(pattern.literal().trim_end()))
+                    && !pattern.as_str().contains(is_hidden)
+            };
+            if patterns.iter().all(is_showable) { patterns } else { Vec::new() }
         };
-        let (always, never) = (free_of_secrets(doubt.always), free_of_secrets(doubt.never));
+        let (always, never) = (if_showable(doubt.always), if_showable(doubt.never));
         let working_directory = doubt.folder.map(|folder| redactor.text(folder));
         let summary = one_line(&format!("{tool} {named}"));
         let mut others = arguments.clone();
@@ -264,12 +266,17 @@ fn one_line(text: &str) -> String {
     text::preview(&visible(text.trim()).replace('\n', " ↵ "), MAX_SUMMARY_BYTES)
 }
 
+fn is_hidden(character: char) -> bool {
+    let is_invisible = matches!(
+        character,
+        '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2060}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}'
+    );
+    let turns_text_around = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    (character.is_control() && !matches!(character, '\n' | '\t')) || is_invisible || turns_text_around
+}
+
 /// Spells out the characters that could make a text look other than it is, and says if it is cut.
 fn visible(text: &str) -> String {
-    let is_hidden = |next: char| {
-        (next.is_control() && !matches!(next, '\n' | '\t'))
-            || matches!(next, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
     let mut shown = String::new();
     for next in text::head(text, MAX_SHOWN_BYTES).chars() {
         if is_hidden(next) { shown.extend(next.escape_default()) } else { shown.push(next) }
