@@ -43,3 +43,4 @@ mod start;
 mod tenancy;
 mod terminal;
 mod turns;
+mod workbench;
