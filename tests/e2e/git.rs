@@ -56,6 +56,8 @@ async fn changes_are_shown_applied_and_committed_and_worktrees_come_and_go() {
         "There is no numbrs in /root/app"
     );
 
+    let miscounted = json!({"patch": format!("{PATCH}\n-3\n+three\n 4\n")});
+    assert_refused(&git(&chat, "apply", miscounted).await, "more lines than its `@@` line says");
     let first_lines = async || shell(&chat, "head -1 numbers; git show :numbers | head -1").await;
     for (mut options, expected) in [
         (json!({"dry_run": true}), "1\n1\n"),

@@ -1,6 +1,7 @@
 //! Applying a patch to the files or to the index.
 
-use gangway_protocol::tools::git::{Git, GitDetails};
+use gangway_protocol::patch::{Patch, Sign};
+use gangway_protocol::tools::git::{Git, GitDetails, LineCounts};
 
 use super::repository::Repository;
 use super::{Outcome, numstat, options, paragraphs};
@@ -11,16 +12,15 @@ pub async fn apply(repository: &Repository<'_>, call: &Git) -> Outcome {
     // Models drop the last line break, without which git calls a patch corrupt.
     let patch = format!("{}\n", patch.strip_suffix('\n').unwrap_or(patch));
     let apply = || repository.git(["apply", "--whitespace=nowarn"]).input(&patch);
+    let numstat =
+        numstat::read(apply().with(numstat::OPTIONS)).await.map_err(|Failure(why)| refusal(&why))?;
+    if has_uncounted_changes(&patch, &numstat) {
+        return Err(refusal("A hunk has more lines than its `@@` line says, and git would leave them out."));
+    }
     let reply = apply().flag("--cached", call.staged).flag("--check", call.dry_run).run().await?;
     if !reply.is_success {
-        let advice = "Read the files again, or use `file_patch`, which tolerates wrong line counts.";
-        return Err(Failure(paragraphs([
-            "The patch does not apply, and nothing was changed.",
-            &reply.said(),
-            advice,
-        ])));
+        return Err(refusal(&reply.said()));
     }
-    let numstat = numstat::read(apply().with(numstat::OPTIONS)).await?;
     let verb = match (call.dry_run, call.staged) {
         (true, _) => "Nothing was changed. It would apply to",
         (false, true) => "Staged, with the files themselves left as they were, in",
@@ -30,4 +30,18 @@ pub async fn apply(repository: &Repository<'_>, call: &Git) -> Outcome {
         format!("{verb} {}", numstat::describe(&numstat)),
         GitDetails { numstat, ..Default::default() },
     ))
+}
+
+fn refusal(why: &str) -> Failure {
+    let advice = "Read the files again, or use `file_patch`, which tolerates wrong line counts.";
+    Failure(paragraphs(["The patch does not apply, and nothing was changed.", why, advice]))
+}
+
+/// Git takes what follows a hunk's count for prose. A patch that only git can read is left to it.
+fn has_uncounted_changes(patch: &str, numstat: &[LineCounts]) -> bool {
+    let Ok(patch) = Patch::try_from(patch.to_owned()) else { return false };
+    let hunks = patch.sections.iter().flat_map(|section| &section.hunks);
+    let written: usize = hunks.map(|hunk| hunk.count(Sign::Added) + hunk.count(Sign::Removed)).sum();
+    let counted: u64 = numstat.iter().flat_map(|file| [file.added, file.removed]).flatten().sum();
+    written as u64 > counted
 }
