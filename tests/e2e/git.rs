@@ -49,6 +49,8 @@ async fn changes_are_shown_applied_and_committed_and_worktrees_come_and_go() {
         json!([{"path": "numbers", "from": null, "added": 1, "removed": 1}])
     );
     assert_has!(content(&diff), "@@ -4,3 +4,3 @@\n 4\n-5\n+five\n 6\n[Not shown: staged changes to 1 file.");
+    let against_head = done(&chat, "diff", json!({"revision": "HEAD"})).await;
+    assert_lacks!(content(&against_head), "logo.bin");
     let staged = done(&chat, "diff", json!({"staged": true, "numstat": true})).await;
     assert_has!(content(&staged), "1 file, +0 -0:\n  +0 -0 old name -> new é\n[");
     assert_has!(

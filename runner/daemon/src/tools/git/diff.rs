@@ -1,7 +1,9 @@
 //! Differences, counted and as a patch.
 
+use std::collections::HashSet;
+
 use gangway_protocol::text;
-use gangway_protocol::tools::git::{FileChange, Git, GitDetails, GitStatus};
+use gangway_protocol::tools::git::{FileChange, Git, GitDetails, GitStatus, LineCounts};
 
 use super::repository::{MAX_OUTPUT_BYTES, Repository};
 use super::{Outcome, numstat, status};
@@ -14,11 +16,15 @@ pub async fn report(repository: &Repository<'_>, call: &Git) -> Outcome {
     let mut numstat = numstat::read(diff().with(numstat::OPTIONS).paths(&call.paths)).await?;
     if call.revision.is_none() {
         let status = status::read(repository, &call.paths).await?;
-        // With the index left as it is, git counts a binary file that was only touched.
-        numstat.retain(|file| {
-            file.added.is_some() || status.files.iter().any(|changed| changed.path == file.path)
-        });
+        drop_touched(&mut numstat, &status, &[]);
         note_what_is_left_out(repository, &status, call.staged);
+    } else if !call.staged && numstat.iter().any(|file| file.added.is_none()) {
+        // This fails for a range of commits, in which the working tree has no part.
+        let staged = numstat::read(diff().with(["--cached"]).with(numstat::OPTIONS).paths(&call.paths)).await;
+        if let Ok(staged) = staged {
+            let status = status::read(repository, &call.paths).await?;
+            drop_touched(&mut numstat, &status, &staged);
+        }
     }
     status::note_missing_paths(repository, call, numstat.is_empty());
     if numstat.is_empty() {
@@ -50,6 +56,13 @@ pub async fn report(repository: &Repository<'_>, call: &Git) -> Outcome {
         truncated,
         ..Report::new(content, GitDetails { numstat, patch: Some(patch), ..Default::default() })
     })
+}
+
+/// With the index left as it is, git counts a binary file that was only touched.
+fn drop_touched(numstat: &mut Vec<LineCounts>, status: &GitStatus, staged: &[LineCounts]) {
+    let changed = status.files.iter().map(|file| &file.path).chain(staged.iter().map(|file| &file.path));
+    let changed: HashSet<_> = changed.collect();
+    numstat.retain(|file| file.added.is_some() || changed.contains(&file.path));
 }
 
 fn note_what_is_left_out(repository: &Repository, status: &GitStatus, is_staged: bool) {
