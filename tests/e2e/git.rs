@@ -103,6 +103,13 @@ async fn changes_are_shown_applied_and_committed_and_worktrees_come_and_go() {
     done(&chat, "worktree_remove", json!({"worktree": "~/b", "force": true, "delete_branch": true})).await;
     assert_eq!(shell(&chat, "git branch; ls ~").await, "* main\napp\n");
 
+    shell(&chat, "git update-ref refs/remotes/origin/theirs HEAD~1").await;
+    assert_refused(&git(&chat, "worktree_add", json!({"branch": "theirs"})).await, "there is origin/theirs");
+    shell(&chat, "git worktree add -q --detach ~/c; git -C ~/c commit -q --allow-empty -m Loose").await;
+    assert_refused(&git(&chat, "worktree_remove", json!({"worktree": "~/c"})).await, "is on no branch");
+    shell(&chat, "git -C ~/c branch kept").await;
+    done(&chat, "worktree_remove", json!({"worktree": "~/c"})).await;
+
     shell(&chat, "echo more >>numbers").await;
     for (action, options, reason) in [
         ("status", json!({"repository": "/tmp"}), "not a git repository"),

@@ -14,6 +14,7 @@ use crate::tools::{Failure, Report};
 struct Worktree {
     folder: PathBuf,
     branch: Option<String>,
+    commit: Option<String>,
 }
 
 pub async fn add(repository: &Repository<'_>, call: &Git) -> Outcome {
@@ -21,6 +22,15 @@ pub async fn add(repository: &Repository<'_>, call: &Git) -> Outcome {
     let exists = repository.commit_of(&repository.branch_reference(branch).await?).await?.is_some();
     if exists && call.revision.is_some() {
         return Err(Failure(format!("The branch {branch} exists. Leave out `revision`, or name a new one.")));
+    }
+    if !exists && call.revision.is_none() {
+        let pattern = format!("refs/remotes/*/{branch}");
+        let listing = repository.git(["for-each-ref", "--count=1", "--format=%(refname:short)", &pattern]);
+        if let Some(theirs) = listing.answer().await? {
+            return Err(Failure(format!(
+                "There is no local branch {branch}, but there is {theirs}. Give that as `revision`, or HEAD to start anew."
+            )));
+        }
     }
     let folder = match &call.worktree {
         Some(written) => repository.context.resolve(written),
@@ -52,11 +62,20 @@ pub async fn add(repository: &Repository<'_>, call: &Git) -> Outcome {
 
 pub async fn remove(repository: &Repository<'_>, call: &Git) -> Outcome {
     let (main, others) = list(repository).await?;
-    let Worktree { folder, branch } = choose(&others, repository, call)?;
+    let Worktree { folder, branch, commit } = choose(&others, repository, call)?;
     // The folder that git has run in so far may be the one that goes.
     let mut repository = repository.clone();
     repository.root = main;
     let shown = name::show(folder);
+    // Git would remove it, and with it the only log that names those commits.
+    if let (None, Some(commit), false) = (branch, commit, call.force) {
+        let holder = repository.git(["for-each-ref", "--count=1", "--contains", commit]).answer().await?;
+        if holder.is_none() {
+            return Err(Failure(format!(
+                "The worktree {shown} was not removed: its commit {commit} is on no branch. Make one there, or set `force`."
+            )));
+        }
+    }
     let reply = repository
         .git(["worktree", "remove"])
         .flag("--force", call.force)
@@ -100,7 +119,7 @@ fn choose<'a>(
             && (call.branch.is_none() || call.branch == worktree.branch)
     };
     worktrees.iter().find(is_meant).ok_or_else(|| {
-        let line = |Worktree { folder, branch }: &Worktree| {
+        let line = |Worktree { folder, branch, .. }: &Worktree| {
             format!("\n  {} on {}", name::show(folder), branch.as_deref().unwrap_or("no branch"))
         };
         Failure(match worktrees {
@@ -119,7 +138,9 @@ async fn list(repository: &Repository<'_>) -> Result<(PathBuf, Vec<Worktree>), F
     let mut worktrees = Vec::new();
     for line in output.split(|byte| *byte == b'\n') {
         if let Some(folder) = line.strip_prefix(b"worktree ") {
-            worktrees.push(Worktree { folder: OsStr::from_bytes(folder).into(), branch: None });
+            worktrees.push(Worktree { folder: OsStr::from_bytes(folder).into(), branch: None, commit: None });
+        } else if let Some((commit, worktree)) = line.strip_prefix(b"HEAD ").zip(worktrees.last_mut()) {
+            worktree.commit = Some(String::from_utf8_lossy(commit).into_owned());
         } else if let Some((branch, worktree)) =
             line.strip_prefix(b"branch refs/heads/").zip(worktrees.last_mut())
         {
