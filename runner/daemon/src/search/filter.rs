@@ -30,8 +30,14 @@ impl PathPattern {
             None if written.contains('/') => written.nfc().collect(),
             None => "**/".chars().chain(written.nfc()).collect(),
         };
-        let glob = GlobBuilder::new(&pattern).literal_separator(true).empty_alternates(true).build();
-        let glob = glob.and_then(|glob| GlobSet::new([glob])).map_err(|error| bad(error.kind()))?;
+        let build =
+            |text: &str| GlobBuilder::new(text).literal_separator(true).empty_alternates(true).build();
+        let mut globs = vec![build(&pattern).map_err(|error| bad(error.kind()))?];
+        // Web frameworks name files like `[id].tsx`, and models copy such paths as they are.
+        if pattern.contains('[') && !pattern.contains('\\') {
+            globs.extend(build(&pattern.replace('[', r"\[").replace(']', r"\]")).ok());
+        }
+        let glob = GlobSet::new(globs).map_err(|error| bad(error.kind()))?;
         let max_depth = if pattern.contains("**") { usize::MAX } else { pattern.split('/').count() };
         Ok(Self { glob, max_depth })
     }
@@ -42,5 +48,21 @@ impl PathPattern {
         }
         // macOS stores accents apart from their letters.
         self.glob.is_match(path.to_string_lossy().nfc().collect::<String>())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn brackets_are_a_class_and_also_themselves() {
+        let matches = |pattern: &str, path: &str| {
+            PathPattern::new("pattern", pattern).is_ok_and(|pattern| pattern.matches(Path::new(path)))
+        };
+        assert!(matches("app/[id]/*.tsx", "app/[id]/page.tsx"));
+        assert!(matches("[[...slug]].tsx", "pages/[[...slug]].tsx"));
+        assert!(matches("*.[ch]", "src/main.c"));
+        assert!(!matches("app/[id]/*.tsx", "app/id/page.tsx"));
     }
 }
