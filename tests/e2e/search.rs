@@ -62,6 +62,8 @@ async fn a_search_survives_what_a_tree_holds_and_says_what_it_left_out() {
         (json!({"type": "rust"}), &["app/src/main.rs"]),
         (json!({"type": "rs"}), &["app/src/main.rs"]),
         (json!({"path": "app/src", "glob": "!*.{md,rb}"}), &["app/src/main.rs"]),
+        (json!({"path": "app/src", "glob": "!{deep,*.md}"}), &["app/src/main.rs"]),
+        (json!({"path": "app", "glob": "deep/"}), &["app/src/deep/user_controller.rb"]),
     ] {
         (call["pattern"], call["mode"]) = (json!("needle"), json!("files"));
         assert_eq!(listed(&grep(&agent, call.clone()).await), expected, "{call}");
@@ -80,6 +82,8 @@ async fn a_search_survives_what_a_tree_holds_and_says_what_it_left_out() {
         let found = succeeded(agent.call("glob", json!({"pattern": pattern, "path": "app"})).await);
         assert_eq!(listed(&found), expected, "{pattern}");
     }
+    let either = grep(&agent, json!({"pattern": r"needle\|pin", "path": "app"})).await;
+    assert_has!(content(&either), "write `a|b`");
     let none = agent.call("glob", json!({"pattern": "*.js"})).await;
     assert_has!(content(&none), "Nothing matches in /root.\n[Skipped without `include_ignored`: ");
     assert_has!(content(&none), "app/node_modules/");

@@ -51,6 +51,9 @@ fn grep(search: &Search, call: &Grep) -> Result<Report<GrepDetails>, Failure> {
         0 if files_searched == 0 && files.is_set() => {
             format!("No text file in {place} fits that `glob` or `type`.")
         }
+        0 if call.pattern.contains(r"\|") => {
+            format!(r"No match in {among}. `\|` is the bar itself; for one or the other, write `a|b`.")
+        }
         0 => format!("No match in {among}."),
         _ if counts_lines => format!("{} in {total_files} of {among}:", counted(lines, "matching line")),
         _ => format!("Matches in {total_files} of {among}:"),
@@ -78,6 +81,8 @@ fn grep(search: &Search, call: &Grep) -> Result<Report<GrepDetails>, Failure> {
 struct FileFilter {
     glob: Option<PathPattern>,
     is_negated: bool,
+    /// Whether a folder that `glob` matches stands for all that is in it.
+    covers_folders: bool,
     types: Option<Types>,
 }
 
@@ -87,8 +92,12 @@ impl FileFilter {
             [&call.glob, &call.file_type].map(|text| text.as_deref().filter(|text| !text.is_empty()));
         let negated = glob.and_then(|glob| glob.strip_prefix('!'));
         Ok(Self {
-            glob: negated.or(glob).map(|glob| PathPattern::new("glob", glob)).transpose()?,
+            glob: negated
+                .or(glob)
+                .map(|glob| PathPattern::new("glob", glob.trim_end_matches('/')))
+                .transpose()?,
             is_negated: negated.is_some(),
+            covers_folders: negated.is_some() || glob.is_some_and(|glob| glob.ends_with('/')),
             types: file_type.map(types).transpose()?,
         })
     }
@@ -98,7 +107,11 @@ impl FileFilter {
     }
 
     fn admits(&self, path: &Path) -> bool {
-        self.glob.as_ref().is_none_or(|glob| glob.matches(path) != self.is_negated)
+        let matches = |glob: &PathPattern| {
+            let mut folders = path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty());
+            glob.matches(path) || self.covers_folders && folders.any(|folder| glob.matches(folder))
+        };
+        self.glob.as_ref().is_none_or(|glob| matches(glob) != self.is_negated)
             && self.types.as_ref().is_none_or(|types| types.matched(path, false).is_whitelist())
     }
 }
