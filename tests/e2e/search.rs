@@ -110,6 +110,7 @@ async fn a_search_survives_what_a_tree_holds_and_says_what_it_left_out() {
         ("grep", json!({"pattern": "a)(b"}), "unopened group"),
         ("grep", json!({"pattern": r"a\nb"}), "cannot match a line break"),
         ("grep", json!({"pattern": r"(\w{500}){500}"}), "exceeds size limit"),
+        ("grep", json!({"pattern": "a", "glob": ["*.rs", "*.rb"]}), "`glob` takes a string"),
         ("grep", json!({"pattern": ""}), "`pattern` takes from 1"),
         ("grep", json!({"pattern": "a", "type": "klingon"}), "`type` \"klingon\" is unknown"),
         ("grep", json!({"pattern": "a", "path": "app/logs/events"}), "it is a named pipe"),

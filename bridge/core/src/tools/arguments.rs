@@ -31,8 +31,10 @@ fn conform_object(
             let known: Vec<_> = properties().map(|(name, _)| name.as_str()).collect();
             return Err(format!("there is no parameter `{path}`; there are: {}", known.join(", ")));
         };
+        // As JSON, a list of lines or globs would be a cell or a glob that nobody meant.
+        let is_list_of_texts = value.get(0).is_some_and(Value::is_string);
         // A required text, such as a command, is too weighty to guess at.
-        if wanted["type"] == "string" && !value.is_string() && !is_required(&name) {
+        if wanted["type"] == "string" && !value.is_string() && !is_list_of_texts && !is_required(&name) {
             value = value.to_string().into();
         }
         conformed.insert(name, conform_value(value, wanted, &path, notes)?);
