@@ -43,10 +43,11 @@ fn word_before<'a>(seen: &'a Seen, result: usize, text: &str) -> &'a str {
 
 /// A model that takes each line number, id and ref from what the tools have told it.
 fn programmer(seen: &Seen) -> Step {
-    let on_demand = |name: &str, arguments: Value| Step::call("tool_call", json!({"name": name, "arguments": arguments}));
+    let on_demand =
+        |name: &str, arguments: Value| Step::call("tool_call", json!({"name": name, "arguments": arguments}));
     let process = || {
-        let (_, after) = seen.results[7].content.split_once("@@ID@@").unwrap();
-        after.split(|next: char| !next.is_alphanumeric()).next().unwrap()
+        let (_, after) = seen.results[7].content.split_once("Process").unwrap();
+        after.split(':').next().unwrap()
     };
     match seen.results.len() {
         0 => Step::shell("git clone http://git.test/shop.git && cd shop"),
@@ -55,16 +56,27 @@ fn programmer(seen: &Seen) -> Step {
         3 => Step::call("tool_search", json!({"query": "where is a name defined"})),
         4 => {
             let line = word_before(seen, 2, ":        page");
-            on_demand("lsp", json!({"action": "definition", "file_path": "server.py", "line": line, "column": 31}))
+            on_demand(
+                "lsp",
+                json!({"action": "definition", "file_path": "server.py", "line": line, "column": 31}),
+            )
         }
-        5 => Step::call("file_edit", json!({"file_path": "prices.py", "old_string": "+ 3", "new_string": "* 3"})),
+        5 => Step::call(
+            "file_edit",
+            json!({"file_path": "prices.py", "old_string": "+ 3", "new_string": "* 3"}),
+        ),
         6 => Step::shell("python -B -m unittest"),
-        7 => Step::call("terminal", json!({"command": "sleep 2; exec python -B server.py", "background": true})),
+        7 => Step::call(
+            "terminal",
+            json!({"command": "sleep 2; exec python -B server.py", "background": true}),
+        ),
         8 => Step::call("process", json!({"action": "wait", "id": process(), "until": r"Ready on port \d+"})),
         9 => on_demand("web_snapshot", json!({"url": "http://localhost:8000"})),
         10 => {
-            let (field, button) = (word_before(seen, 9, " textbox \"Count\""), word_before(seen, 9, " button \"Price it\""));
-            let actions = json!([{"type": "type", "ref": field, "text": "5"}, {"type": "click", "ref": button}]);
+            let (field, button) =
+                (word_before(seen, 9, " textbox \"Count\""), word_before(seen, 9, " button \"Price it\""));
+            let actions =
+                json!([{"type": "type", "ref": field, "text": "5"}, {"type": "click", "ref": button}]);
             Step::call("web_click_extract", json!({"actions": actions}))
         }
         11 => Step::call("process", json!({"action": "kill", "id": process()})),
@@ -84,7 +96,12 @@ async fn one_turn_finds_a_bug_fixes_it_tries_it_in_a_browser_and_pushes() {
     provider.answer_with(programmer);
 
     let turn = chat.say("The totals are wrong").await;
-    assert_eq!(turn["pending"][0]["risk"], "external", "{turn} after {:#?}", provider.seen().pop().unwrap().results);
+    assert_eq!(
+        turn["pending"][0]["risk"],
+        "external",
+        "{turn} after {:#?}",
+        provider.seen().pop().unwrap().results
+    );
     let pending = format!("{}/pending/{}", chat.agent.path, turn["pending"][0]["id"].as_str().unwrap());
     bridge.client.post(&pending, json!({"decision": "allow"})).await;
     assert_eq!(chat.wait(&turn).await["text"], "Fixed and pushed.");
@@ -92,9 +109,14 @@ async fn one_turn_finds_a_bug_fixes_it_tries_it_in_a_browser_and_pushes() {
     let results = provider.seen().pop().unwrap().results;
     let failed: Vec<_> = (0..results.len()).filter(|round| results[*round].is_error).collect();
     assert_eq!(failed, [1], "{results:#?}");
-    for (round, expected) in
-        [(1, "7 != 12"), (3, r#""name":"lsp""#), (4, "prices.py:1:5"), (6, "OK"), (8, "Ready on port 8000"), (10, "Total: 15")]
-    {
+    for (round, expected) in [
+        (1, "7 != 12"),
+        (3, r#""name":"lsp""#),
+        (4, "prices.py:1:5"),
+        (6, "OK"),
+        (8, "Ready on port 8000"),
+        (10, "Total: 15"),
+    ] {
         assert_has!(results[round].content, expected);
     }
     assert_eq!(remote.git("shop", &["show", "main:prices.py"]), PRICES.replace("+ 3", "* 3"));

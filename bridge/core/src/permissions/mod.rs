@@ -110,7 +110,7 @@ pub enum Cause {
     Preset,
     /// An operator's rule asks for it, so only an admin can answer "always".
     Rule,
-    /// What the script runs cannot be told beforehand, and may be what an operator's rule denies.
+    /// What the call runs or reads cannot be told beforehand, and may be what an operator's rule denies.
     Unclear,
     /// An operator's rule asks for an admin's answer.
     AdminRule,
@@ -186,7 +186,9 @@ impl<'a> Permissions<'a> {
         let exact = whole.and_then(|script| fit_to_remember(vec![Pattern::exactly(script)]));
         // Whoever refuses `cd build && rm -r .` for good does not mean `cd`, nor by `~/.bashrc` all of `~`.
         let never = match (subjects, parts.first().and_then(|part| part.names.first())) {
-            ([Subject::Path(_)], Some(file)) => fit_to_remember(vec![Pattern::exactly(file)]),
+            ([Subject::Path(_) | Subject::Tree(_)], Some(file)) => {
+                fit_to_remember(vec![Pattern::exactly(file)])
+            }
             _ => usual.clone().filter(|patterns| patterns.len() == 1 || whole.is_none()),
         };
         let is_same_anywhere = !subjects.is_empty() && subjects.iter().all(is_absolute);
@@ -244,7 +246,7 @@ impl<'a> Permissions<'a> {
 fn is_absolute(subject: &Subject) -> bool {
     let is_absolute = |path: &String| path.starts_with('/') || path.starts_with("~/");
     match subject {
-        Subject::Path(path) => is_absolute(path),
+        Subject::Path(path) | Subject::Tree(path) => is_absolute(path),
         Subject::Action { folders, .. } => folders.iter().all(is_absolute),
         Subject::Url(_) => true,
         Subject::Script(_) | Subject::Code(_) => false,

@@ -26,6 +26,7 @@ impl Part {
             Subject::Script(text) => script::parts(text),
             Subject::Code(_) => vec![Self::unknown()],
             Subject::Path(path) => vec![Self::path(path, working_directory)],
+            Subject::Tree(path) => vec![Self::tree(path, working_directory)],
             Subject::Url(url) => vec![Self::url(url)],
             Subject::Action { words, folders } => vec![Self::action(words, folders, working_directory)],
         }
@@ -73,6 +74,18 @@ impl Part {
         let folders = folders.iter().map(|folder| Self::path(folder, working_directory));
         let likenesses = folders.flat_map(|folder| [folder.names, folder.likenesses]).flatten().collect();
         Self { likenesses, ..Self::written(words.to_owned()) }
+    }
+
+    /// It may turn out to read any file below it.
+    fn tree(written: &str, working_directory: &str) -> Self {
+        let mut part = Self::path(written, working_directory);
+        part.known_starts =
+            part.names.iter().map(|name| format!("{}/", name.trim_end_matches('/'))).collect();
+        if part.known_starts.iter().any(|start| format!("{HOME}/").starts_with(start)) {
+            // Patterns for the home folder need not name it.
+            part.known_starts.push(String::new());
+        }
+        part
     }
 
     /// Links are not followed, since only the sandbox knows them.

@@ -199,6 +199,7 @@ fn paths_and_urls_are_matched_by_what_they_name() {
         (path("../a"), Effect::Ask),
         (path("/root/work/../.ssh//key"), Effect::Deny),
         (path("~/.ssh"), Effect::Deny),
+        (Subject::Tree("src".to_owned()), Effect::Allow),
         (url("file:///root/%2Essh/key"), Effect::Deny),
         (url("EN.wiki.test:443"), Effect::Allow),
         (url("https://other.test/a.wiki.test/"), Effect::Ask),
@@ -227,6 +228,14 @@ fn an_action_is_allowed_by_its_words_and_restricted_also_by_its_folder() {
         let action = Subject::Action { words: words.to_owned(), folders: vec![folder.to_owned()] };
         assert_eq!(effect(Preset::Ask, &rules, action), expected, "{words} in {folder}");
     }
+}
+
+#[test]
+fn a_search_that_may_read_a_denied_file_is_asked_about() {
+    let rules = [rule("deny", "~/.ssh/*")];
+    let effects = ["~/.ssh", "~", "/", ".", "/etc"]
+        .map(|path| effect(Preset::Full, &rules, Subject::Tree(path.to_owned())));
+    assert_eq!(effects, [Effect::Deny, Effect::Ask, Effect::Ask, Effect::Allow, Effect::Allow]);
 }
 
 #[test]

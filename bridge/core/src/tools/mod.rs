@@ -236,7 +236,7 @@ impl Tools {
 
 /// The argument that best says what a call does, for a line that shows it to a person.
 pub fn gist(arguments: &Map<String, Value>) -> Option<&str> {
-    ["command", "url", "file_path", "directory_path", "pattern", "query", "code", "action"]
+    ["command", "url", "file_path", "directory_path", "pattern", "query", "code", "patch", "action"]
         .iter()
         .find_map(|name| arguments.get(*name)?.as_str())
 }

@@ -18,7 +18,7 @@ const MAX_STRIKES: u32 = 3;
 /// that were measured with it.
 const MAX_MISSES: u32 = 2;
 
-const READING_TOOLS: [&str; 2] = ["file_list", "file_read"];
+const HARMLESS_TOOLS: [&str; 3] = ["file_list", "file_read", "process"];
 
 /// Enough to find what is large, end what writes, and delete.
 const CLEANING_COMMANDS: [&str; 20] = [
@@ -128,13 +128,13 @@ impl Quota {
     pub fn admit(&self, call: &Call) -> Result<Option<String>, String> {
         let Some(excess) = self.excess() else { return Ok(None) };
         let command = call.arguments["command"].as_str().filter(|_| call.tool == "terminal");
-        if READING_TOOLS.contains(&call.tool.as_str()) || command.is_some_and(only_cleans) {
+        if HARMLESS_TOOLS.contains(&call.tool.as_str()) || command.is_some_and(only_cleans) {
             return Ok(Some(format!("When last measured, {excess}. It is measured again in a few seconds.")));
         }
         Err(format!(
             "Not run: {excess}. Delete files first. Until a few seconds after that, only {} run, and `terminal` \
              with these commands and no redirection or substitution: {}.",
-            READING_TOOLS.join(" and "),
+            HARMLESS_TOOLS.join(", "),
             CLEANING_COMMANDS.join(", ")
         ))
     }

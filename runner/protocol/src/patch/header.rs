@@ -38,7 +38,12 @@ pub(super) fn read(reader: &mut Reader) -> Result<Section, String> {
     let Some((old, new)) = reader.names() else {
         return Ok(Section { operation: by_git.ok_or(unnamed)?, executable, hunks: Vec::new() });
     };
-    let by_names = operation(old, new, by_git.as_ref()).map_err(|problem| reader.problem(problem))?;
+    let by_names = match operation(old, new, by_git.as_ref()).map_err(|problem| reader.problem(problem))? {
+        Operation::Change(path) if is_dated_as_missing(new) && !is_dated_as_missing(old) => {
+            Operation::Delete(path)
+        }
+        other => other,
+    };
     // Git has no `---` and `+++` for a bare rename, so other names after one are the next file's.
     let operation = match by_git {
         Some(by_git) if by_git.paths() != by_names.paths() => {
@@ -85,6 +90,11 @@ impl Header {
             None => Operation::Change(self.git_path?),
         })
     }
+}
+
+/// `diff -N` dates a file that does not exist at the start of 1970, in local time.
+fn is_dated_as_missing(line: &str) -> bool {
+    line.contains("\t1970-01-01 ") || line.contains("\t1969-12-31 ")
 }
 
 /// What the lines `---` and `+++` ask for.

@@ -31,6 +31,7 @@ fn headers_say_what_becomes_of_which_file() {
         ("--- /dev/null\n+++ b/x", Operation::Create("x".into())),
         ("diff --git b/x b/x\nnew file mode 100644\n--- /dev/null\n+++ b/x", Operation::Create("b/x".into())),
         ("diff --git a/x b/x\n--- a/x\n+++ /dev/null", Operation::Delete("x".into())),
+        ("--- a/x\t2026-01-02 03:04:05\n+++ b/x\t1970-01-01 00:00:00", Operation::Delete("x".into())),
         ("--- a/x\n+++ b/y z", rename()),
         (
             "diff --git a/x b/y z\nsimilarity index 90%\nrename from x\nrename to y z\n--- a/x\n+++ b/y z",

@@ -84,6 +84,6 @@ impl Tool for Grep {
     }
 
     fn subjects(&self) -> Vec<Subject> {
-        vec![Subject::Path(search::start(self.path.as_deref()).to_owned())]
+        vec![Subject::Tree(search::start(self.path.as_deref()).to_owned())]
     }
 }

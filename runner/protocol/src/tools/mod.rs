@@ -131,6 +131,8 @@ pub enum Subject {
     /// In a language that rules cannot read, so it could run any command.
     Code(String),
     Path(String),
+    /// A path, with what is in every file below it.
+    Tree(String),
     Url(String),
     /// Such as `push origin main`, and the folders that it is done in.
     Action {
@@ -144,6 +146,7 @@ impl Subject {
         let (Self::Script(text)
         | Self::Code(text)
         | Self::Path(text)
+        | Self::Tree(text)
         | Self::Url(text)
         | Self::Action { words: text, .. }) = self;
         text

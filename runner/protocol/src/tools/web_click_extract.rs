@@ -96,7 +96,11 @@ impl Tool for WebClickExtract {
     }
 
     fn subjects(&self) -> Vec<Subject> {
-        self.url.clone().map(Subject::Url).into_iter().collect()
+        let uploads = self.actions.iter().filter(|action| action.kind == ActionKind::Upload);
+        let files = uploads
+            .filter_map(|action| action.value.clone().or_else(|| action.text.clone()))
+            .map(Subject::Path);
+        self.url.clone().map(Subject::Url).into_iter().chain(files).collect()
     }
 
     fn parallel(&self) -> bool {
