@@ -115,6 +115,16 @@ async fn output_is_given_once_and_a_wait_finds_it_wherever_it_is() {
 }
 
 #[tokio::test]
+async fn a_ready_line_that_came_with_the_start_ends_one_wait() {
+    let bridge = Bridge::start().await;
+    let agent = bridge.agent("a");
+    let server = Process::start(&agent, "echo ready on 80; sleep 999").await;
+    assert_has!(server.wait_for("^ready").await["content"], "ready on 80");
+    let again = server.act("wait", json!({"until": "^ready", "timeout": 1})).await;
+    assert_eq!(again["details"]["wait_ended_by"], "timeout");
+}
+
+#[tokio::test]
 async fn a_process_takes_input_is_killed_whole_and_is_forgotten_by_a_restart() {
     let bridge = Bridge::start().await;
     let agent = bridge.agent("a");

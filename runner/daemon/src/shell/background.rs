@@ -43,6 +43,9 @@ pub struct Job {
     pub started: Instant,
     /// Both streams, in the order in which they were written.
     pub transcript: Arc<Transcript>,
+    /// What the call that started it returned, until a wait has matched or input was written. A quick server says
+    /// there that it is ready, before anyone can wait for that.
+    pub first_output: Mutex<String>,
     /// `None` once it is closed.
     pub input: tokio::sync::Mutex<Option<ChildStdin>>,
     state: watch::Sender<State>,
@@ -84,6 +87,7 @@ impl Jobs {
             program: shell.program,
             started: Instant::now(),
             transcript,
+            first_output: Mutex::default(),
             input: Some(shell.take_input()?).into(),
             state: watch::Sender::default(),
             stop: CancellationToken::new(),

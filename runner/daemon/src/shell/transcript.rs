@@ -46,6 +46,11 @@ impl Search {
     pub fn new(pattern: Regex) -> Self {
         Self { pattern, next: 0, has_gaps: false }
     }
+
+    /// The line of the first match in a text of its own.
+    pub fn line_in(&self, text: &str) -> Option<String> {
+        matched_line(&self.pattern, text.as_bytes(), 0, 0)
+    }
 }
 
 impl Transcript {

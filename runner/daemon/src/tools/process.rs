@@ -53,6 +53,9 @@ impl Run for Process {
             Action::Kill if job.state().is_over => context.note("It had already ended.".to_owned()),
             Action::Kill => job.kill().await,
         }
+        if self.action == Action::Write || wait_ended_by == Some(WaitEnd::Match) {
+            job.first_output.lock().clear();
+        }
         if self.kill {
             job.kill().await;
         }
@@ -187,6 +190,12 @@ async fn wait(
         }
         return Ok(ended.map_or(WaitEnd::Timeout, |()| WaitEnd::Exit));
     };
+    let early = search.line_in(&job.first_output.lock());
+    if let Some(line) = early {
+        context
+            .note(format!("Matched in what it printed as it started; wait again for a later match: {line}"));
+        return Ok(WaitEnd::Match);
+    }
     let mut growth = job.transcript.growth();
     let mut end = None;
     let (end, note) = loop {

@@ -100,6 +100,10 @@ async fn start_in_background(
     }
     note_surprises(call, job.program, context);
     let output = job.transcript.take(context.budget()).await;
+    // The notice of a cut is not the process's to match.
+    if !output.is_cut {
+        job.first_output.lock().push_str(&output.text);
+    }
     let content = if output.text.trim().is_empty() { "(no output)" } else { &output.text }.to_owned();
     let details = TerminalDetails {
         exit_code,
