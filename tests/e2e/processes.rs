@@ -195,6 +195,8 @@ async fn powershell_behaves_as_bash_does() {
         ("sh -c 'exit 4'; [pscustomobject]@{a = 'x' * 100; b = 'last column'}", 0, "stdout", "last column"),
         ("Get-Item /nothing", 1, "stderr", "Cannot find path '/nothing'"),
         ("[pscustomobject]@{a = 'before'}; throw 'boom'", 1, "stdout", "before"),
+        ("Set-StrictMode -Version 3; Get-Item /nothing", 1, "stderr", "Cannot find path '/nothing'"),
+        ("Set-StrictMode -Version 3; $ErrorActionPreference = 'Stop'; 'done'; exit 0", 0, "stdout", "done"),
         ("if (", 1, "stderr", "Missing condition"),
         ("Read-Host Name", 1, "stderr", "NonInteractive"),
     ] {

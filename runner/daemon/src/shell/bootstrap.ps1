@@ -24,5 +24,8 @@ $null = Register-EngineEvent PowerShell.Exiting -SupportEvent -Action {
 }
 
 . $__script | & { process { $__screen.Process($_) } }
-$__succeeded = $? -and $global:__lastSucceeded -ne $false
+$__succeeded = $?
+# The script may have turned it on, and the variables below may never have been set.
+Set-StrictMode -Off
+$__succeeded = $__succeeded -and $global:__lastSucceeded -ne $false
 if ($__succeeded) { exit 0 } elseif ($LASTEXITCODE) { exit $LASTEXITCODE } else { exit 1 }
