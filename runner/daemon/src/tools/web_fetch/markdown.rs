@@ -35,6 +35,9 @@ const NEVER_SHOWN: &str = "script, style, template, svg, canvas, iframe, object,
 
 const MENUS: &str = "nav, aside, footer, body > header, [role=navigation], [role=banner], [role=contentinfo]";
 
+/// What a page itself marks as its content.
+const MAIN: &str = "main, [role=main]";
+
 /// Where an application puts itself.
 const EMPTY_MOUNT: &str = "#root:empty, #app:empty, #__next:empty, #__nuxt:empty, app-root:empty";
 
@@ -49,6 +52,7 @@ pub fn of_page(html: &str, url: &Url) -> io::Result<Page> {
     let has_empty_mount = document.select(EMPTY_MOUNT).exists();
     document.select(NEVER_SHOWN).remove();
     document.select("[hidden]").remove_attr("hidden");
+    flatten_code(&page);
     drop_idle_links(&page);
     make_links_absolute(&page, url);
     let whole = document.select("body").html();
@@ -61,13 +65,16 @@ pub fn of_page(html: &str, url: &Url) -> io::Result<Page> {
     let is_sparse = content_letters <= MAX_SPARSE_LETTERS;
     let needs_browser =
         has_scripts && (content_letters <= MAX_SHELL_LETTERS || (has_empty_mount && is_sparse));
+    let is_most = |part: &str| letters(part) * 100 >= content_letters * MIN_ARTICLE_PERCENT;
+    let main = document.select_single(MAIN);
     let text = if is_sparse {
         convert(&whole)?
+    } else if is_most(&main.text()) {
+        // Picking an article also drops parts within it by their class names, such as a warning in a `sidebar`.
+        convert(&main.html())?
     } else {
         let content = document.html();
-        let article = parse(&content)?.parse().ok();
-        let article = article
-            .filter(|article| letters(&article.text_content) * 100 >= content_letters * MIN_ARTICLE_PERCENT);
+        let article = parse(&content)?.parse().ok().filter(|article| is_most(&article.text_content));
         convert(&article.map_or(content, |article| article.content))?
     };
     Ok(Page { title, text, needs_browser })
@@ -80,7 +87,31 @@ fn parse(html: &str) -> io::Result<Readability> {
     Readability::new(html, None, Some(config)).map_err(io::Error::other)
 }
 
-/// Icons, jumps within the page and links within code would cost a URL each, and tell a reader nothing.
+/// Leaves each block of code as plain text in a `code`, which alone gets a fence. A highlighter's `comment` would
+/// otherwise be dropped from an article as a reader's.
+fn flatten_code(page: &Readability) {
+    for line in page.doc.select("pre div").iter() {
+        let text = line.text();
+        if !text.is_empty() && !text.ends_with('\n') && !line.select("br, div").exists() {
+            line.append_html("<br>");
+        }
+    }
+    let breaks = page.doc.select("pre br");
+    breaks.rename("span");
+    breaks.set_text("\n");
+    for block in page.doc.select("pre").iter() {
+        let (text, class) = (block.text(), block.select_single("code").attr("class"));
+        if text.trim().is_empty() {
+            continue;
+        }
+        block.set_html("<code></code>");
+        let code = block.children();
+        code.set_text(&text);
+        code.set_attr("class", class.as_deref().unwrap_or_default());
+    }
+}
+
+/// Icons and jumps within the page would cost a URL each, and tell a reader nothing.
 fn drop_idle_links(page: &Readability) {
     for link in page.doc.select("a[href]").iter() {
         let is_jump = link.is("[href^='#']");
@@ -89,7 +120,7 @@ fn drop_idle_links(page: &Readability) {
         if (text.trim().is_empty() && !link.select("img[alt]:not([alt=''])").exists()) || (is_jump && is_sign)
         {
             link.remove();
-        } else if is_jump || link.is("pre *") {
+        } else if is_jump {
             link.remove_attr("href");
         }
     }
@@ -186,6 +217,8 @@ mod tests {
             ("<h2><a href=#a>A</a><a href=#a>¶</a><a href=/edit> </a></h2>", "## A"),
             ("<div role=tabpanel hidden>Windows</div>", "Windows"),
             ("<pre><code class=language-rust>a &lt; b\n  c</code></pre>", "```rust\na < b\n  c\n```"),
+            ("<pre>a<br>  <a href=b>b</a></pre>", "```\na\n  b\n```"),
+            ("<pre><code><div>a</div><div>b<br></div><div>c</div></code></pre>", "```\na\nb\nc\n```"),
             ("<table><tr><td>a<td>b|c<tr><th>d<td></table>", "|a|b\\|c|\n|---|---|\n|d||"),
             (
                 "<table><tr><td><h2>A</h2><td><table><tr><td>b<tr><td>c</table></table>",
@@ -211,6 +244,20 @@ mod tests {
             "<div class=comment>It did not wait for me on Tuesday, whatever you say.</div>".repeat(20);
         let thread = page(&format!("<article>{prose}</article><div id=comments>{replies}</div>"));
         assert_eq!(thread.text.matches("Tuesday").count(), 20);
+    }
+
+    #[test]
+    fn class_names_cost_no_part_of_the_content() {
+        let prose =
+            "<p>The tide turns twice a day, and the ferry, which is old, waits for it.</p>".repeat(40);
+        let code = page(&format!("<article>{prose}<pre>go() <span class=hljs-comment>// Once</span></pre>"));
+        assert!(code.text.contains("go() // Once"), "{}", code.text);
+        let manual = page(&format!("<p>Menu</p><main>{prose}<div class=sidebar>Never swim.</div></main>"));
+        assert!(
+            manual.text.starts_with("The tide") && manual.text.ends_with("Never swim."),
+            "{}",
+            manual.text
+        );
     }
 
     #[test]
