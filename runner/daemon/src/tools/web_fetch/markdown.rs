@@ -35,6 +35,12 @@ const NEVER_SHOWN: &str = "script, style, template, svg, canvas, iframe, object,
 
 const MENUS: &str = "nav, aside, footer, body > header, [role=navigation], [role=banner], [role=contentinfo]";
 
+/// Carries from [`mark_gaps`] to [`table_part`] how many empty cells go before a cell.
+const GAP: &str = "data-empty-before";
+
+/// Pages write a huge `colspan` to mean the whole row.
+const MAX_COLUMN_SPAN: usize = 30;
+
 /// What a page itself marks as its content.
 const MAIN: &str = "main, [role=main]";
 
@@ -154,6 +160,7 @@ fn convert(html: &str) -> io::Result<String> {
             }
         }
     }
+    mark_gaps(&page);
     let options = Options {
         bullet_list_marker: BulletListMarker::Dash,
         hr_style: HrStyle::Dashes,
@@ -164,7 +171,44 @@ fn convert(html: &str) -> io::Result<String> {
     let converter = HtmlToMarkdown::builder().options(options).scripting_enabled(false);
     let converter =
         converter.add_handler(vec!["table", "thead", "tbody", "tfoot", "tr", "td", "th"], table_part);
+    let converter = converter.add_handler(vec!["sup", "del", "s"], raised_or_struck);
     converter.build().convert(&*page.doc.select("body").html())
+}
+
+/// Markdown has no cells that span, so without empty ones in their place, those after them land in the wrong column.
+fn mark_gaps(page: &Readability) {
+    for section in page.doc.select("thead, tbody, tfoot").nodes() {
+        // For each column, the first row that no cell covers.
+        let mut free_from: Vec<usize> = Vec::new();
+        for (number, row) in section.element_children().iter().enumerate() {
+            let mut written = 0;
+            for cell in row.element_children() {
+                let span = |name: &str| {
+                    cell.attr(name).and_then(|span| span.parse::<usize>().ok()).unwrap_or(1).max(1)
+                };
+                let gap = free_from.iter().skip(written).take_while(|free| **free > number).count();
+                cell.set_attr(GAP, &gap.to_string());
+                let start = written + gap;
+                let end = start + span("colspan").min(MAX_COLUMN_SPAN);
+                free_from.resize(free_from.len().max(end), 0);
+                free_from[start..end].fill(number.saturating_add(span("rowspan")));
+                written = start + 1;
+            }
+        }
+    }
+}
+
+/// Unmarked, ten cubed would read as 103, and an old price as the price.
+fn raised_or_struck(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
+    let content = handlers.walk_children_content(element.node, element.context);
+    let markdown = match element.node.tag_name()? {
+        _ if content.trim().is_empty() => content,
+        // A footnote's mark stands apart already.
+        "sup" if content.contains('[') => content,
+        "sup" => format!("^{content}"),
+        _ => format!("~~{content}~~"),
+    };
+    Some(markdown.into())
 }
 
 /// htmd's own tables need a heading row, and pad every cell to the widest of its column.
@@ -172,7 +216,10 @@ fn table_part(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResul
     let content = handlers.walk_children_content(element.node, element.context);
     let lines = || content.lines().map(str::trim).filter(|line| !line.is_empty());
     let markdown = match element.node.tag_name()? {
-        "td" | "th" => format!("|{}", one_line(&content).replace('|', "\\|")),
+        "td" | "th" => {
+            let gap = element.node.attr(GAP).and_then(|gap| gap.parse::<usize>().ok()).unwrap_or(0);
+            format!("{}|{}", "|".repeat(gap), one_line(&content).replace('|', "\\|"))
+        }
         "tr" => format!("\n{}|\n", one_line(&content)),
         "table" => {
             let (rows, caption): (Vec<_>, Vec<_>) = lines().partition(|line| line.starts_with('|'));
@@ -219,6 +266,11 @@ mod tests {
             ("<pre><code class=language-rust>a &lt; b\n  c</code></pre>", "```rust\na < b\n  c\n```"),
             ("<pre>a<br>  <a href=b>b</a></pre>", "```\na\n  b\n```"),
             ("<pre><code><div>a</div><div>b<br></div><div>c</div></code></pre>", "```\na\nb\nc\n```"),
+            ("<p>10<sup>3</sup> for <del>9</del> 5", "10^3 for ~~9~~ 5"),
+            (
+                "<table><tr><th colspan=2>a<th>b<tr><td rowspan=2>c<td>d<td>e<tr><td>f<td>g</table>",
+                "|a||b|\n|---|---|---|\n|c|d|e|\n||f|g|",
+            ),
             ("<table><tr><td>a<td>b|c<tr><th>d<td></table>", "|a|b\\|c|\n|---|---|\n|d||"),
             (
                 "<table><tr><td><h2>A</h2><td><table><tr><td>b<tr><td>c</table></table>",
