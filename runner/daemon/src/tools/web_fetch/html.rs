@@ -47,7 +47,7 @@ pub(super) async fn convert(html: String, url: &Url, context: &Context) -> Page 
     if let Ok(Ok(page)) = tokio::time::timeout(TIME_LIMIT, in_process(&html, url, context)).await {
         if page.needs_browser {
             context
-                .note("The page has scripts and little text, so it probably needs `web_browse`.".to_owned());
+                .note("The page has little text of its own, so it probably needs `web_browse`.".to_owned());
         }
         return page;
     }

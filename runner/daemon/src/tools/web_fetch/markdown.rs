@@ -20,7 +20,7 @@ const MAX_SCORED_ELEMENTS: usize = 20_000;
 /// An article with a smaller share of the text outside menus is a scrap: one post of a thread, one item of a list.
 const MIN_ARTICLE_PERCENT: usize = 90;
 
-/// A page with scripts and no more letters than a "Loading…" or a plea for JavaScript is a shell.
+/// A page that loads more, and has no more letters than a "Loading…" or a plea for JavaScript is a shell.
 const MAX_SHELL_LETTERS: usize = 100;
 
 /// On a page with no more than this beside them, the menus are what there is to read.
@@ -44,6 +44,9 @@ const MAX_COLUMN_SPAN: usize = 30;
 /// What a page itself marks as its content.
 const MAIN: &str = "main, [role=main]";
 
+/// What brings a page its content in a browser, and not here.
+const LOADERS: &str = "script:not([type*=json]), iframe, frame, meta[http-equiv=refresh i]";
+
 /// Where an application puts itself.
 const EMPTY_MOUNT: &str = "#root:empty, #app:empty, #__next:empty, #__nuxt:empty, app-root:empty";
 
@@ -54,7 +57,7 @@ pub fn of_page(html: &str, url: &Url) -> io::Result<Page> {
         return Err(io::Error::other("it is nested too deeply"));
     }
     let title = text::preview(&one_line(&document.select_single("title").text()), MAX_TITLE_BYTES);
-    let has_scripts = document.select("script:not([type*=json])").exists();
+    let loads_more = document.select(LOADERS).exists();
     let has_empty_mount = document.select(EMPTY_MOUNT).exists();
     document.select(NEVER_SHOWN).remove();
     document.select("[hidden]").remove_attr("hidden");
@@ -70,7 +73,7 @@ pub fn of_page(html: &str, url: &Url) -> io::Result<Page> {
     let content_letters = letters(&document.select("body").text());
     let is_sparse = content_letters <= MAX_SPARSE_LETTERS;
     let needs_browser =
-        has_scripts && (content_letters <= MAX_SHELL_LETTERS || (has_empty_mount && is_sparse));
+        loads_more && (content_letters <= MAX_SHELL_LETTERS || (has_empty_mount && is_sparse));
     let is_most = |part: &str| letters(part) * 100 >= content_letters * MIN_ARTICLE_PERCENT;
     let main = document.select_single(MAIN);
     let text = if is_sparse {
@@ -313,11 +316,13 @@ mod tests {
     }
 
     #[test]
-    fn only_a_page_whose_scripts_bring_its_content_needs_the_browser() {
+    fn only_a_page_that_loads_its_content_needs_the_browser() {
         assert!(
             page("<div id=root></div><noscript>Enable JavaScript.</noscript><script src=a.js></script>")
                 .needs_browser
         );
+        assert!(page("<meta http-equiv=Refresh content='0; url=b'>").needs_browser);
+        assert!(page("<iframe src=b></iframe>").needs_browser);
         assert!(!page("<p>Short.</p>").needs_browser);
         assert!(
             !page(&format!("<p>{}</p><script>count()</script>", "Some words. ".repeat(20))).needs_browser
