@@ -117,9 +117,10 @@ pub enum Cause {
 }
 
 impl Rule {
-    /// Whether what the part runs may turn out to be what the rule names. A path for many tools is no command.
+    /// Whether what the part runs or reads may turn out to be what the rule names. A path for many tools is no command.
     fn may_name(&self, part: &Part) -> bool {
-        part.may_turn_out(&self.pattern) && !(self.tool.contains('*') && self.pattern.is_place())
+        part.may_turn_out(&self.pattern)
+            && (part.is_tree || !(self.tool.contains('*') && self.pattern.is_place()))
     }
 }
 

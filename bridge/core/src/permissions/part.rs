@@ -13,10 +13,11 @@ pub struct Part {
     pub names: Vec<String>,
     /// What else it may amount to. A rule that restricts also applies if it matches one of these.
     pub likenesses: Vec<String>,
-    /// The starts of commands whose rest is only known when they run.
+    /// The starts of commands or paths whose rest is only known when they run.
     pub known_starts: Vec<String>,
     /// What "always" and "never" remember for it. With none, they remember the whole call.
     pub usual: Option<Pattern>,
+    pub is_tree: bool,
     is_url: bool,
 }
 
@@ -78,7 +79,7 @@ impl Part {
 
     /// It may turn out to read any file below it.
     fn tree(written: &str, working_directory: &str) -> Self {
-        let mut part = Self::path(written, working_directory);
+        let mut part = Self { is_tree: true, ..Self::path(written, working_directory) };
         part.known_starts =
             part.names.iter().map(|name| format!("{}/", name.trim_end_matches('/'))).collect();
         if part.known_starts.iter().any(|start| format!("{HOME}/").starts_with(start)) {
