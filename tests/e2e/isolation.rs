@@ -42,6 +42,8 @@ async fn one_sandbox_at_each_of_its_limits_leaves_another_working() {
 
 async fn hit_the_disk_limit(agent: &Agent) {
     const LIMIT: &str = "over its disk limit of 64 MB (the `disk_mb` setting)";
+    // With room to spare at first, since a measurement in mid-write would count the rest as growth past the limit.
+    agent.configure(json!({"disk_mb": 200})).await;
     // It takes all three: the volume, the writable layer, and a file that the engine mounts.
     agent
         .shell("rm -r /var/tmp/gangway; head -c 27M /dev/zero | tee /root/big /opt/big >/etc/hostname")
@@ -50,6 +52,7 @@ async fn hit_the_disk_limit(agent: &Agent) {
         agent.sandbox().await["usage"]["disk_bytes"].as_u64() >= Some(80 << 20)
     })
     .await;
+    agent.configure(json!({"disk_mb": 64})).await;
     let refused = agent.said("cp big bigger").await;
     assert!(refused.starts_with("Not run") && refused.contains(LIMIT), "{refused}");
     assert_has!(outcome(agent.file(Method::PUT, "more").body("more")).await.1["error"]["message"], LIMIT);

@@ -20,6 +20,14 @@ fn peak_memory(status: &str) -> usize {
 async fn a_large_file_goes_in_and_out_without_being_held_in_memory() {
     let bridge = Bridge::start().await;
     let agent = bridge.agent("mover");
+    agent.shell("true").await;
+    // The bridge's peak so far is from installing the runner.
+    std::fs::write(format!("/proc/{}/clear_refs", bridge.process_id()), "5").unwrap();
+    let peaks = async || {
+        let of_bridge = std::fs::read_to_string(format!("/proc/{}/status", bridge.process_id())).unwrap();
+        [of_bridge, agent.shell("cat /proc/1/status").await].map(|status| peak_memory(&status))
+    };
+    let before = peaks().await;
     let block = |number: usize| Bytes::from(format!("{number:>9}\n").repeat(MEGABYTE / 10));
     let body = Body::wrap_stream(stream::iter(0..200).map(move |number| io::Result::Ok(block(number))));
     let (_, reply) = outcome(agent.file(Method::PUT, "new folder/large").body(body)).await;
@@ -27,9 +35,8 @@ async fn a_large_file_goes_in_and_out_without_being_held_in_memory() {
 
     let back = agent.download("~/new folder/large").await;
     assert!(back.chunks(MEGABYTE).eq((0..200).map(block)));
-    let of_bridge = std::fs::read_to_string(format!("/proc/{}/status", bridge.process_id())).unwrap();
-    for status in [of_bridge, agent.shell("cat /proc/1/status").await] {
-        assert!(peak_memory(&status) < 120 * MEGABYTE, "{status}");
+    for (before, after) in before.into_iter().zip(peaks().await) {
+        assert!(after < before + 50 * MEGABYTE, "the peak rose from {before} to {after}");
     }
 }
 
