@@ -8,6 +8,7 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use crate::Error;
+use crate::addresses::Addresses;
 use crate::event::now;
 use crate::feed::Feeds;
 use crate::idempotency::{Claims, KEY_LIFE};
@@ -36,6 +37,7 @@ pub struct Parts {
     pub sandboxes: Arc<dyn Sandboxes>,
     pub records: Arc<Records>,
     pub tools: Tools,
+    pub addresses: Addresses,
     pub(crate) store: Arc<dyn Store>,
     pub(crate) models: Arc<dyn Models>,
     pub(crate) web: Arc<dyn Web>,
@@ -54,6 +56,7 @@ impl Bridge {
         models: Arc<dyn Models>,
         sandboxes: Arc<dyn Sandboxes>,
         web: Arc<dyn Web>,
+        addresses: Addresses,
     ) -> Self {
         let tools = Tools::with(&*web);
         let (feeds, message_rates, call_rates, turn_slots, claims, configuring, tasks) = Default::default();
@@ -62,6 +65,7 @@ impl Bridge {
             sandboxes,
             records,
             tools,
+            addresses,
             store,
             models,
             web,

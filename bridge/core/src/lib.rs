@@ -3,6 +3,7 @@
 //! [`Bridge`] is the way in. It reaches the world through four traits: [`model::Models`],
 //! [`sandbox::Sandboxes`], [`store::Store`] and [`web::Web`].
 
+pub mod addresses;
 pub mod agent;
 pub mod attachment;
 pub mod audit;

@@ -10,6 +10,9 @@ use crate::conversation::ConversationId;
 use crate::event::now;
 use crate::{Bridge, Error};
 
+/// Where the bridge serves a link.
+pub const ROUTE: &str = "/v1/link";
+
 const PURPOSE: &str = "a link";
 
 /// The token carries all of it, so nothing is stored.
@@ -30,7 +33,7 @@ pub enum Target {
 }
 
 impl Bridge {
-    /// Returns the token, and when it expires.
+    /// Returns the URL, and when it expires.
     pub async fn make_link(
         &self,
         agent: &AgentId,
@@ -39,10 +42,8 @@ impl Bridge {
     ) -> Result<(String, Timestamp), Error> {
         let Agent { id, instance, .. } = self.agent_for_write(agent).await?;
         let link = Link { target, expires_at: now() + life, agent: id, instance };
-        Ok((
-            self.records.vault.seal(PURPOSE, &serde_json::to_vec(&link).unwrap_or_default()),
-            link.expires_at,
-        ))
+        let token = self.records.vault.seal(PURPOSE, &serde_json::to_vec(&link).unwrap_or_default());
+        Ok((format!("{}{ROUTE}?token={token}", self.addresses.public_url), link.expires_at))
     }
 
     pub async fn open_link(&self, token: &str) -> Result<(Agent, Link), Error> {

@@ -10,7 +10,7 @@ use axum::response::Response;
 use gangway_core::Bridge;
 use gangway_core::conversation::{ConversationId, ConversationKey};
 use gangway_core::event::Seq;
-use gangway_core::links::Target;
+use gangway_core::links::{ROUTE, Target};
 use gangway_core::pending::Access;
 use gangway_core::settings::Within;
 use jiff::Timestamp;
@@ -23,15 +23,12 @@ use super::extract::{Body, Path, Query};
 use super::openapi::{about, or_event_stream};
 use super::{AgentPath, Result, Routes, events, files};
 
-const ROUTE: &str = "/v1/link";
-
 const DEFAULT_LIFE_SECONDS: u32 = 60 * 60;
 
 /// The longest path on Linux.
 const MAX_PATH_BYTES: usize = 4_096;
 
-pub fn routes(public_url: String) -> Routes {
-    let make = move |holder, bridge, path, body| make(public_url.clone(), holder, bridge, path, body);
+pub fn routes() -> Routes {
     Routes::new().api_route(
         "/v1/agents/{agent}/links",
         post_with(make, about("make_link", "Make a link that needs no key")),
@@ -79,7 +76,6 @@ struct LinkQuery {
 }
 
 async fn make(
-    public_url: String,
     holder: Holder,
     State(bridge): State<Bridge>,
     Path(path): Path<AgentPath>,
@@ -98,8 +94,8 @@ async fn make(
         }
     };
     let life = Duration::from_secs(body.expires_in.map_or(DEFAULT_LIFE_SECONDS, Within::get).into());
-    let (token, expires_at) = bridge.make_link(&path.agent, target, life).await?;
-    Ok(Json(Link { url: format!("{public_url}{ROUTE}?token={token}"), expires_at }))
+    let (url, expires_at) = bridge.make_link(&path.agent, target, life).await?;
+    Ok(Json(Link { url, expires_at }))
 }
 
 async fn open(

@@ -55,8 +55,6 @@ struct AgentPath {
 /// Who reaches the API, and from where.
 pub struct Access {
     pub admin_keys: Vec<String>,
-    /// How people reach the bridge, without a final slash.
-    pub public_url: String,
     pub cors_origins: Vec<Origin>,
 }
 
@@ -81,7 +79,7 @@ pub fn router(
         .merge(shell::routes())
         .merge(keys::routes())
         .merge(secrets::routes())
-        .merge(links::routes(access.public_url))
+        .merge(links::routes())
         .merge(usage::routes())
         .merge(channels::routes(channels))
         .merge(observe::routes(metrics))

@@ -10,6 +10,7 @@ use axum::serve::ListenerExt;
 use futures::FutureExt;
 use gangway_channels::{Channels, Setup};
 use gangway_core::Bridge;
+use gangway_core::addresses::{Addresses, PreviewUrl};
 use gangway_core::model::{Keys, ModelName, Models};
 use gangway_core::records::Records;
 use gangway_core::store::StoreError;
@@ -60,18 +61,18 @@ pub async fn run(config: Config, options: Options) -> anyhow::Result<ExitCode> {
     tracing::info!(install = store.install(), docker = engine.host, url, "starting");
     let containers = Containers::new(engine.clone(), store.install(), runner);
     let fleet = Fleet::start(config.sandbox, containers, egress, store.epoch(), records.clone()).await?;
-    let bridge = Bridge::new(records, providers, fleet.clone(), services);
+    let addresses = Addresses {
+        public_url: config.public_url.unwrap_or_else(|| url.clone()),
+        preview_url: config.preview_url.unwrap_or(PreviewUrl::on_localhost(listener.local_addr()?.port())),
+    };
+    let bridge = Bridge::new(records, providers, fleet.clone(), services, addresses);
     bridge.resume().await?;
     let channels = Channels::start(bots, &bridge, store.clone());
 
     let stop = stop_requested()?.shared();
     // Without this, small writes such as streamed text wait for acknowledgements. It only fails on a dead socket.
     let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
-    let access = api::Access {
-        admin_keys,
-        public_url: config.public_url.unwrap_or_else(|| url.clone()),
-        cors_origins: config.cors_origins,
-    };
+    let access = api::Access { admin_keys, cors_origins: config.cors_origins };
     let essentials = api::Essentials { data_folder: config.data_folder, store, engine, image };
     let serving = axum::serve(listener, api::router(bridge, access, essentials, metrics, channels))
         .with_graceful_shutdown(stop.clone());

@@ -20,6 +20,7 @@ pub struct ConfigFile {
     pub listen: Option<String>,
     pub data_dir: Option<PathBuf>,
     pub public_url: Option<String>,
+    pub preview_url: Option<String>,
     pub cors_origins: Vec<Origin>,
     pub auto_create: Option<bool>,
     pub total_daily_tokens: Option<u64>,

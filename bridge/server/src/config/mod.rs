@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use gangway_channels::ChannelsConfig;
+use gangway_core::addresses::PreviewUrl;
 use gangway_core::model::ModelName;
 use gangway_core::records::Defaults;
 use gangway_core::settings::{Settings, Within};
@@ -34,6 +35,7 @@ const DEFAULT_AUDIT_DAYS: u32 = 30;
 pub struct Config {
     pub listen: String,
     pub public_url: Option<String>,
+    pub preview_url: Option<PreviewUrl>,
     pub cors_origins: Vec<Origin>,
     pub data_folder: DataFolder,
     pub sandbox: SandboxConfig,
@@ -93,6 +95,9 @@ impl Config {
                 .or(file.public_url)
                 .as_deref()
                 .map(base_url)
+                .transpose()?,
+            preview_url: (environment.get("GANGWAY_PREVIEW_URL").or(file.preview_url))
+                .map(|text| text.parse().context("preview_url"))
                 .transpose()?,
             cors_origins: file.cors_origins,
             sandbox: file.sandbox,

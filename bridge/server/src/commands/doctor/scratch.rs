@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use axum::response::Html;
+use gangway_core::addresses::{Addresses, PreviewUrl};
 use gangway_core::agent::Agent;
 use gangway_core::records::{Defaults, Records};
 use gangway_core::secrets::Vault;
@@ -62,7 +63,10 @@ pub async fn check(
         Fleet::start(config.sandbox.for_one_sandbox(), containers, egress, store.epoch(), records.clone())
             .await?;
     let no_providers = Providers::new(&Default::default(), &Default::default(), &|_| None)?;
-    let bridge = Bridge::new(records, Arc::new(no_providers), fleet, Arc::new(Services::default()));
+    // This bridge listens nowhere.
+    let addresses = Addresses { public_url: String::new(), preview_url: PreviewUrl::on_localhost(0) };
+    let bridge =
+        Bridge::new(records, Arc::new(no_providers), fleet, Arc::new(Services::default()), addresses);
     let scratch = Scratch { agent: bridge.ensure_agent(&"doctor".parse()?).await?, bridge };
 
     let mut verdict = Verdict::Reported;
