@@ -30,6 +30,7 @@ mod long;
 mod lsp;
 mod network;
 mod on_demand;
+mod openai;
 mod operations;
 mod own_keys;
 mod processes;

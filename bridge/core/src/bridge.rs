@@ -43,8 +43,10 @@ pub struct Parts {
     pub(crate) web: Arc<dyn Web>,
     pub(crate) feeds: Arc<Feeds>,
     pub(crate) message_rates: Rates,
+    pub(crate) plain_rates: Rates,
     pub(crate) call_rates: Rates,
     pub(crate) turn_slots: Slots,
+    pub(crate) chat_slots: Slots,
     pub(crate) claims: Claims,
     pub(crate) configuring: tokio::sync::Mutex<()>,
     pub(crate) tasks: TaskTracker,
@@ -59,7 +61,6 @@ impl Bridge {
         addresses: Addresses,
     ) -> Self {
         let tools = Tools::with(&*web);
-        let (feeds, message_rates, call_rates, turn_slots, claims, configuring, tasks) = Default::default();
         let store = records.store.clone();
         Self(Arc::new(Parts {
             sandboxes,
@@ -69,13 +70,15 @@ impl Bridge {
             store,
             models,
             web,
-            feeds,
-            message_rates,
-            call_rates,
-            turn_slots,
-            claims,
-            configuring,
-            tasks,
+            feeds: Arc::default(),
+            message_rates: Rates::default(),
+            plain_rates: Rates::default(),
+            call_rates: Rates::default(),
+            turn_slots: Slots::default(),
+            chat_slots: Slots::default(),
+            claims: Claims::default(),
+            configuring: Default::default(),
+            tasks: TaskTracker::new(),
         }))
     }
 
@@ -115,7 +118,7 @@ impl Bridge {
     }
 
     async fn expire(&self) -> Result<(), StoreError> {
-        for rates in [&self.message_rates, &self.call_rates] {
+        for rates in [&self.message_rates, &self.plain_rates, &self.call_rates] {
             rates.forget_quiet_agents(Instant::now());
         }
         let now = now();

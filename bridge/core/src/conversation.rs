@@ -2,14 +2,16 @@
 
 use std::fmt;
 
-use futures::Stream;
+use futures::StreamExt;
+use futures::stream::BoxStream;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::agent::{AgentId, chosen_id};
 use crate::event::{Entry, Event, EventKind, Seq};
-use crate::feed::next_read;
+use crate::feed::{Follower, next_read};
+use crate::message::Image;
 use crate::store::Page;
 use crate::{Bridge, Error};
 
@@ -104,14 +106,43 @@ impl Bridge {
         Ok((events, (read < newest).then_some(read)))
     }
 
+    /// A picture in the result that an event holds.
+    pub async fn image(&self, key: &ConversationKey, seq: Seq, index: usize) -> Result<Image, Error> {
+        let event =
+            self.store.events(key, &Page { after: Some(seq.saturating_sub(1)), limit: 1 }).await?.pop();
+        match event.map(|event| event.kind) {
+            Some(EventKind::CallFinished { result, .. }) => {
+                result.images.into_iter().nth(index).ok_or(Error::BadLink)
+            }
+            _ => Err(Error::BadLink),
+        }
+    }
+
     /// The stored events after `after`, then all events as they happen. The conversation need not exist yet.
     pub async fn follow(
         &self,
         key: &ConversationKey,
         after: Seq,
-    ) -> Result<impl Stream<Item = Result<Event, Error>> + use<>, Error> {
-        let follower = self.feeds.get(key).follow(self.store.clone());
+    ) -> Result<BoxStream<'static, Result<Event, Error>>, Error> {
+        self.read_on(self.feeds.get(key).follow(self.store.clone()), key, after).await
+    }
+
+    /// Like [`Self::follow`], and between the two come the text so far and the newest output of running calls.
+    pub async fn catch_up(
+        &self,
+        key: &ConversationKey,
+        after: Seq,
+    ) -> Result<BoxStream<'static, Result<Event, Error>>, Error> {
+        self.read_on(self.feeds.get(key).catch_up(self.store.clone()), key, after).await
+    }
+
+    async fn read_on(
+        &self,
+        follower: Follower,
+        key: &ConversationKey,
+        after: Seq,
+    ) -> Result<BoxStream<'static, Result<Event, Error>>, Error> {
         let newest = self.store.conversation(key).await?.map_or(0, |conversation| conversation.last_seq);
-        Ok(follower.events(after.min(newest), newest))
+        Ok(follower.events(after.min(newest), newest).boxed())
     }
 }

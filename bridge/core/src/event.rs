@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::message::{AssistantMessage, CallId, ToolResult, UserMessage};
+use crate::message::{AssistantMessage, CallId, Message, ToolResult, UserMessage};
 use crate::model::{Ending, ModelName, Prompt, Usage};
 use crate::pending::{Closing, Pending};
 use crate::turn::{StopReason, Turn, TurnId};
@@ -79,6 +79,12 @@ pub enum EventKind {
     CallOutput { call: CallId, tool: String, stream: OutputStream, text: String },
 }
 
+impl Event {
+    pub fn live(turn: Option<TurnId>, kind: EventKind) -> Self {
+        Self { seq: None, kind, turn, at: now() }
+    }
+}
+
 impl EventKind {
     /// A notice from the bridge.
     pub fn notice(text: impl Into<String>) -> Self {
@@ -113,6 +119,9 @@ pub struct Entry {
 pub enum Memo {
     /// A turn begins with this message. It holds the prompt if that is not the previous turn's.
     Opening {
+        /// The history that the conversation starts from, if this is its first turn.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        earlier: Vec<Message>,
         message: UserMessage,
         prompt: Option<Prompt>,
     },

@@ -16,6 +16,7 @@ use crate::event::{Entry, Event, EventKind, Seq, now};
 use crate::queue::{STORE_RETRY, Work};
 use crate::store::{Change, Commit, Page, Store, StoreError};
 use crate::turn::TurnId;
+use crate::underway::{Ended, Underway};
 
 /// A follower that falls this far behind misses live events. It never misses stored ones.
 const MAX_BACKLOG: usize = 1_024;
@@ -38,9 +39,10 @@ impl Feeds {
     pub fn get(self: &Arc<Self>, key: &ConversationKey) -> Arc<Feed> {
         let mut feeds = self.0.lock();
         feeds.get(key).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let (work, newest) = Default::default();
+            let (work, newest, underway) = Default::default();
             let signals = broadcast::Sender::new(MAX_BACKLOG);
-            let feed = Arc::new(Feed { key: key.clone(), work, signals, newest, feeds: self.clone() });
+            let feed =
+                Arc::new(Feed { key: key.clone(), work, signals, newest, underway, feeds: self.clone() });
             feeds.insert(key.clone(), Arc::downgrade(&feed));
             feed
         })
@@ -62,6 +64,8 @@ pub struct Feed {
     signals: broadcast::Sender<Signal>,
     /// The newest `seq` stored through this feed, or zero.
     newest: AtomicU64,
+    /// Its lock also orders live events, so that a new follower gets each once.
+    underway: Mutex<Underway>,
     feeds: Arc<Feeds>,
 }
 
@@ -81,9 +85,11 @@ impl Feed {
         entries: Vec<Entry>,
         changes: Vec<Change>,
     ) -> Result<Seq, StoreError> {
+        let ended: Vec<_> = entries.iter().filter_map(|entry| Ended::by(&entry.kind)).collect();
         let newest = store
             .commit(Commit { conversation: Some(self.key.clone()), at: now(), entries, changes })
             .await?;
+        self.underway.lock().settle(ended, newest);
         self.newest.fetch_max(newest, Ordering::Relaxed);
         self.signal(Signal::Stored { newest });
         Ok(newest)
@@ -107,7 +113,9 @@ impl Feed {
 
     /// Sends an event that is not stored.
     pub fn show(&self, turn: Option<&TurnId>, kind: EventKind) {
-        let event = Arc::new(Event { seq: None, kind, turn: turn.cloned(), at: now() });
+        let event = Arc::new(Event::live(turn.cloned(), kind));
+        let mut underway = self.underway.lock();
+        underway.add(&event);
         self.signal(Signal::Live { event, after: self.newest.load(Ordering::Relaxed) });
     }
 
@@ -117,7 +125,13 @@ impl Feed {
     }
 
     pub fn follow(self: Arc<Self>, store: Arc<dyn Store>) -> Follower {
-        Follower { signals: self.signals.subscribe(), feed: self, store }
+        Follower { signals: self.signals.subscribe(), missed: Underway::default(), feed: self, store }
+    }
+
+    /// Like [`Self::follow`], and the follower also gets the text and the output so far.
+    pub fn catch_up(self: Arc<Self>, store: Arc<dyn Store>) -> Follower {
+        let underway = self.underway.lock();
+        Follower { missed: underway.clone(), ..self.clone().follow(store) }
     }
 
     fn signal(&self, signal: Signal) {
@@ -140,6 +154,7 @@ pub struct Follower {
     feed: Arc<Feed>,
     store: Arc<dyn Store>,
     signals: broadcast::Receiver<Signal>,
+    missed: Underway,
 }
 
 impl Follower {
@@ -174,13 +189,17 @@ struct Reader {
 
 impl Reader {
     async fn next(&mut self) -> Result<Option<Event>, StoreError> {
-        let Follower { feed, store, signals } = &mut self.follower;
+        let Follower { feed, store, signals, missed } = &mut self.follower;
         loop {
             if self.ready.is_empty() && self.read < self.announced {
                 self.ready =
                     store.events(&feed.key, &next_read(&mut self.read, self.announced)).await?.into();
             }
+            if self.ready.is_empty() {
+                self.ready = missed.take().into();
+            }
             if let Some(event) = self.ready.pop_front() {
+                missed.allow_for(&event);
                 return Ok(Some(event));
             }
             match signals.recv().await {

@@ -14,6 +14,7 @@ use tokio::sync::OwnedMutexGuard;
 use crate::agent::AgentId;
 use crate::event::now;
 use crate::message::CallId;
+use crate::resent::ExchangeId;
 use crate::turn::TurnId;
 use crate::{Bridge, Error};
 
@@ -29,6 +30,10 @@ impl Seed {
     /// The id of the turn that a message with this seed starts.
     pub fn turn(&self) -> TurnId {
         TurnId::from_bits(self.bits(0))
+    }
+
+    pub(crate) fn exchange(&self) -> ExchangeId {
+        ExchangeId::from_bits(self.bits(0))
     }
 
     pub(crate) fn call(&self, index: usize) -> CallId {

@@ -5,6 +5,7 @@
 
 pub mod addresses;
 pub mod agent;
+mod asking;
 pub mod attachment;
 pub mod audit;
 mod bridge;
@@ -29,6 +30,7 @@ mod prompt;
 mod queue;
 mod rate;
 pub mod records;
+pub mod resent;
 pub mod sandbox;
 pub mod secrets;
 pub mod settings;
@@ -36,10 +38,11 @@ pub mod slots;
 pub mod store;
 pub mod tools;
 pub mod turn;
+mod underway;
 pub mod usage;
 pub mod web;
 
 pub use bridge::{Bridge, Parts};
 pub use direct::Caller;
 pub use error::Error;
-pub use queue::{Accepted, NewMessage};
+pub use queue::{Accepted, NewMessage, Origin};

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::agent::{Agent, AgentId, InstanceId};
 use crate::conversation::ConversationId;
-use crate::event::now;
+use crate::event::{Seq, now};
 use crate::{Bridge, Error};
 
 /// Where the bridge serves a link.
@@ -30,6 +30,12 @@ pub struct Link {
 pub enum Target {
     File(String),
     Events(ConversationId),
+    /// A picture in the result that this event holds.
+    Image {
+        conversation: ConversationId,
+        seq: Seq,
+        index: usize,
+    },
 }
 
 impl Bridge {

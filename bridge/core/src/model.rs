@@ -16,6 +16,9 @@ pub trait Models: Send + Sync {
     /// Checks that a model's provider is set up. Without a name, picks the first such provider's default model.
     fn resolve(&self, name: Option<&ModelName>, keys: Keys<'_>) -> Result<ModelName, ModelError>;
 
+    /// The default and the configured models of the providers that these keys open.
+    fn offered(&self, keys: Keys<'_>) -> Vec<ModelName>;
+
     /// Whose key a request to this model would use.
     fn payer(&self, model: &ModelName, keys: Keys<'_>) -> Payer;
 
@@ -179,6 +182,15 @@ impl Usage {
     pub fn total(&self) -> u64 {
         let counts = [self.input_tokens, self.output_tokens, self.cache_read_tokens, self.cache_write_tokens];
         counts.into_iter().fold(0, u64::saturating_add)
+    }
+
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            input_tokens: self.input_tokens.saturating_sub(earlier.input_tokens),
+            output_tokens: self.output_tokens.saturating_sub(earlier.output_tokens),
+            cache_read_tokens: self.cache_read_tokens.saturating_sub(earlier.cache_read_tokens),
+            cache_write_tokens: self.cache_write_tokens.saturating_sub(earlier.cache_write_tokens),
+        }
     }
 }
 

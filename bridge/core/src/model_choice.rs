@@ -1,7 +1,9 @@
 //! Which model a turn gets, and on whose key.
 
-use crate::agent::Agent;
+use crate::agent::{Agent, AgentId};
 use crate::model::{Keys, ModelName};
+use crate::secrets::Secrets;
+use crate::settings::Settings;
 use crate::{Bridge, Error};
 
 impl Bridge {
@@ -9,6 +11,26 @@ impl Bridge {
     pub fn check_default_model(&self, agent: &Agent) -> Result<(), Error> {
         let default = self.records.defaults.settings.model.as_ref();
         agent.check_model(&self.models.resolve(default, agent.provider_keys())?)
+    }
+
+    /// The models to offer an agent's user, the default first. The agent need not exist yet.
+    pub async fn models_on_offer(&self, agent: &AgentId) -> Result<Vec<ModelName>, Error> {
+        let (settings, secrets) = match self.agent(agent).await {
+            Ok(agent) => (agent.settings, agent.secrets),
+            Err(Error::NoSuchAgent(_)) => (self.records.defaults.settings.clone(), Secrets::default()),
+            Err(other) => return Err(other),
+        };
+        let keys = provider_keys(&settings, &secrets);
+        let named = settings.models.patterns().filter(|glob| !glob.contains(['*', '?']));
+        let named =
+            named.filter_map(|name| self.models.resolve(Some(&name.to_owned().try_into().ok()?), keys).ok());
+        let mut models = Vec::from_iter(self.models.resolve(settings.model.as_ref(), keys).ok());
+        for model in self.models.offered(keys).into_iter().chain(named) {
+            if settings.models.matches(model.as_str()) && !models.contains(&model) {
+                models.push(model);
+            }
+        }
+        Ok(models)
     }
 
     pub fn choose_model(&self, agent: &Agent, wanted: Option<ModelName>) -> Result<ModelName, Error> {
@@ -21,7 +43,7 @@ impl Bridge {
 
 impl Agent {
     pub(crate) fn provider_keys(&self) -> Keys<'_> {
-        if self.settings.own_key_only { Keys::OwnOnly(&self.secrets) } else { Keys::OwnFirst(&self.secrets) }
+        provider_keys(&self.settings, &self.secrets)
     }
 
     /// Whether the agent's user may choose this model.
@@ -30,4 +52,8 @@ impl Agent {
             self.settings.model.as_ref() == Some(model) || self.settings.models.matches(model.as_str());
         is_allowed.then_some(()).ok_or_else(|| Error::ModelNotAllowed(model.clone()))
     }
+}
+
+fn provider_keys<'a>(settings: &Settings, secrets: &'a Secrets) -> Keys<'a> {
+    if settings.own_key_only { Keys::OwnOnly(secrets) } else { Keys::OwnFirst(secrets) }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{Stream, TryStreamExt};
+use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
@@ -12,8 +13,10 @@ use crate::conversation::ConversationKey;
 use crate::event::{Event, EventKind, SavedFile, Seq, now};
 use crate::feed::{Feed, Follower};
 use crate::idempotency::Seed;
+use crate::message::Message;
 use crate::model::{ModelName, ToolChoice};
 use crate::pending::Closure;
+use crate::settings::PromptText;
 use crate::store::{Change, StoreError};
 use crate::turn::{self, StopReason, Turn, TurnId, TurnInput, TurnStatus};
 use crate::{Bridge, Error, prompt};
@@ -44,14 +47,25 @@ pub struct NewMessage {
     pub model: Option<ModelName>,
     /// For the first round only.
     pub tool_choice: ToolChoice,
+    /// The client's own, for this turn. They follow the agent's.
+    pub instructions: PromptText,
+    /// For the first message of a conversation that does not start from nothing.
+    pub origin: Option<Origin>,
     /// With one, a repeat of the message finds the turn of the first.
     pub seed: Option<Seed>,
+}
+
+/// What a conversation takes over from another, or from a client.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    pub(crate) messages: Vec<Message>,
+    pub(crate) working_directory: Option<String>,
 }
 
 /// A message that is stored, and whose turn will run whatever the sender does next.
 pub struct Accepted {
     pub turn: Turn,
-    seq: Seq,
+    pub(crate) seq: Seq,
     /// The newest event from before `follower` began.
     newest: Seq,
     follower: Follower,
@@ -89,7 +103,18 @@ impl Bridge {
     /// Stores a message and queues its turn, or answers the turn that waits for its sender.
     pub async fn send(&self, key: &ConversationKey, message: NewMessage) -> Result<Accepted, Error> {
         check_sizes(&message).map_err(Error::Invalid)?;
-        let NewMessage { text, preface, author, sender, attachments, model, tool_choice, seed } = message;
+        let NewMessage {
+            text,
+            preface,
+            author,
+            sender,
+            attachments,
+            model,
+            tool_choice,
+            instructions,
+            origin,
+            seed,
+        } = message;
         let turn = Turn::queued(seed.as_ref().map_or_else(TurnId::random, Seed::turn));
         if seed.is_some()
             && let Some(earlier) = self.accepted_before(key, &turn.id).await?
@@ -120,7 +145,7 @@ impl Bridge {
         let sender = sender.or_else(|| author.clone());
         let event = EventKind::UserMessage { text, author, attachments };
         let feed = self.feeds.get(key);
-        let input = TurnInput { message, model, tool_choice, sender };
+        let input = TurnInput { message, model, tool_choice, sender, instructions, origin };
         self.outlive_caller(|bridge| async move { bridge.enqueue(feed, turn, input, event).await }).await
     }
 
@@ -209,7 +234,9 @@ impl Bridge {
         // This line joins the turn's id to the request's.
         tracing::info!(turn = %turn.id, "turn queued");
         let entry = turn.entry(event, None);
-        let changes = vec![Change::OpenConversation, Change::QueueTurn(turn.clone(), input)];
+        let folder = input.origin.as_ref().and_then(|origin| origin.working_directory.clone());
+        let mut changes = vec![Change::OpenConversation, Change::QueueTurn(turn.clone(), input.into())];
+        changes.extend(folder.map(Change::SetWorkingDirectory));
         let seq = feed.commit(&*self.store, vec![entry], changes).await?;
         self.ensure_worker(&feed, &mut work);
         Ok(Accepted { turn, seq, newest: seq, follower })

@@ -13,6 +13,7 @@ use crate::keys::{Key, KeyHash, KeyId};
 use crate::message::{CallId, ToolResult};
 use crate::pending::{Closing, PendingId, PendingRecord};
 use crate::permissions::Remembered;
+use crate::resent::Exchanges;
 use crate::settings::Overrides;
 use crate::turn::{Turn, TurnId, TurnInput};
 use crate::usage::{Charge, LedgerEntry, TokensOfDay};
@@ -20,7 +21,7 @@ use crate::usage::{Charge, LedgerEntry, TokensOfDay};
 type Result<T> = std::result::Result<T, StoreError>;
 
 #[async_trait]
-pub trait Store: Accounts + Send + Sync {
+pub trait Store: Accounts + Exchanges + Send + Sync {
     async fn agent(&self, id: &AgentId) -> Result<Option<AgentRecord>>;
 
     /// In the order of their ids.
@@ -218,7 +219,7 @@ impl Commit {
 pub enum Change {
     /// Makes the conversation if it does not exist. Without this, a commit to one that does not exist fails.
     OpenConversation,
-    QueueTurn(Turn, TurnInput),
+    QueueTurn(Turn, Box<TurnInput>),
     /// Fails if the turn is finished.
     UpdateTurn(Turn),
     CancelTurn(TurnId),

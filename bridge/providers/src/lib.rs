@@ -194,6 +194,15 @@ impl Models for Providers {
         self.provider(model.provider(), keys).map(|_| model)
     }
 
+    fn offered(&self, keys: Keys<'_>) -> Vec<ModelName> {
+        let of_provider = |provider| {
+            let mut configured: Vec<_> = self.models_of(provider).cloned().collect();
+            configured.sort_by(|one, other| one.as_str().cmp(other.as_str()));
+            self.default_model(provider).into_iter().chain(configured)
+        };
+        self.usable(keys).flat_map(of_provider).collect()
+    }
+
     fn payer(&self, model: &ModelName, keys: Keys<'_>) -> Payer {
         if self.own_key(model.provider(), keys).is_some() { Payer::Agent } else { Payer::Operator }
     }

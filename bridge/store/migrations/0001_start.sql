@@ -98,6 +98,23 @@ CREATE INDEX open_pending_by_age ON pending (expires_at) WHERE closing IS NULL;
 CREATE INDEX pending_of_request ON pending (agent, fingerprint) WHERE fingerprint IS NOT NULL;
 CREATE INDEX pending_of_message ON pending (message) WHERE message IS NOT NULL;
 
+-- The requests of chats that a client resends whole, by marks of the message and of the answer.
+CREATE TABLE exchanges (
+    id TEXT NOT NULL PRIMARY KEY,
+    agent TEXT NOT NULL,
+    conversation TEXT NOT NULL,
+    -- Its first event.
+    seq BIGINT NOT NULL,
+    at BIGINT NOT NULL,
+    asked TEXT NOT NULL,
+    answered TEXT,
+    body TEXT NOT NULL,
+    FOREIGN KEY (agent, conversation) REFERENCES conversations (agent, id) ON DELETE CASCADE
+);
+CREATE INDEX exchanges_of_conversation ON exchanges (agent, conversation, seq);
+CREATE INDEX exchanges_by_message ON exchanges (agent, asked, at);
+CREATE INDEX exchanges_by_answer ON exchanges (agent, answered, at);
+
 -- Calls, approvals and egress verdicts. Like the ledger's, its ids are microseconds since 1970, raised where needed to keep rising.
 CREATE TABLE audit (
     id BIGINT NOT NULL PRIMARY KEY,

@@ -3,6 +3,7 @@
 mod accounts;
 mod backup;
 mod commit;
+mod exchanges;
 mod mailbox;
 mod open;
 mod queries;

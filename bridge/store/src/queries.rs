@@ -144,7 +144,7 @@ impl Store for SqlStore {
 
     async fn turn(&self, key: &ConversationKey, id: &TurnId) -> Result<Option<Turn>> {
         let turn = about(key, "SELECT body FROM turns WHERE agent = $1 AND conversation = $2 AND id = $3");
-        self.one(turn.bind(id.as_str()), rows::turn).await
+        self.one(turn.bind(id.as_str()), rows::body).await
     }
 
     async fn turn_of_message(&self, id: &TurnId) -> Result<Option<(TurnId, Seq)>> {
@@ -156,7 +156,7 @@ impl Store for SqlStore {
 
     async fn unfinished_turns(&self, key: &ConversationKey) -> Result<Vec<Turn>> {
         let sql = "SELECT body FROM turns WHERE agent = $1 AND conversation = $2 AND input IS NOT NULL ORDER BY seq";
-        self.all(about(key, sql), rows::turn).await
+        self.all(about(key, sql), rows::body).await
     }
 
     async fn turn_order(&self, id: &TurnId) -> Result<Option<TurnOrder>> {

@@ -7,7 +7,6 @@ use gangway_core::idempotency::IdempotencyRecord;
 use gangway_core::keys::Key;
 use gangway_core::pending::PendingRecord;
 use gangway_core::store::{AgentRecord, CallRecord, Checkpoint, KeptCall, StoreError, TurnOrder};
-use gangway_core::turn::Turn;
 use gangway_core::usage::LedgerEntry;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
@@ -65,7 +64,8 @@ pub fn checkpoint(row: &AnyRow) -> Result<(Seq, Checkpoint)> {
     Ok((count(row, "seq")?, Checkpoint(row.try_get("body")?)))
 }
 
-pub fn turn(row: &AnyRow) -> Result<Turn> {
+/// Reads a row that is all in its column `body`.
+pub fn body<T: DeserializeOwned>(row: &AnyRow) -> Result<T> {
     json(row, "body")
 }
 

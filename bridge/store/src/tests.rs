@@ -53,7 +53,15 @@ fn queue(turn: &Turn) -> Change {
     let model = "a/m".to_owned().try_into().unwrap();
     Change::QueueTurn(
         turn.clone(),
-        TurnInput { message, model, tool_choice: ToolChoice::Tool("terminal".to_owned()), sender: None },
+        TurnInput {
+            message,
+            model,
+            tool_choice: ToolChoice::Tool("terminal".to_owned()),
+            sender: None,
+            instructions: Default::default(),
+            origin: None,
+        }
+        .into(),
     )
 }
 

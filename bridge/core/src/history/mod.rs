@@ -74,6 +74,13 @@ impl History {
         &self.messages
     }
 
+    /// For another conversation to start from.
+    pub fn into_messages(mut self) -> Vec<Message> {
+        self.close_round();
+        self.forget_reasoning();
+        self.messages
+    }
+
     /// The calls that have no result yet, in order.
     pub fn open_calls(&self) -> Vec<OpenCall> {
         let open = self.round.iter().filter(|slot| slot.result.is_none());
@@ -94,7 +101,8 @@ impl History {
     pub fn apply(&mut self, entry: Entry) {
         self.unsaved_events += 1;
         match (entry.kind, entry.memo) {
-            (EventKind::TurnStarted { model, .. }, Some(Memo::Opening { message, prompt })) => {
+            (EventKind::TurnStarted { model, .. }, Some(Memo::Opening { earlier, message, prompt })) => {
+                self.messages.extend(earlier);
                 self.open_turn(model, prompt, message);
             }
             (EventKind::CallStarted { call, .. }, Some(Memo::SentTo(boot))) => {

@@ -11,7 +11,10 @@ fn entry(kind: EventKind, memo: Option<Memo>) -> Entry {
 fn opening(model: &str, prompt: Option<Prompt>) -> Entry {
     let message = UserMessage { text: "Go".to_owned(), images: Vec::new() };
     let model = model.to_owned().try_into().unwrap();
-    entry(EventKind::TurnStarted { model, auto_approve: false }, Some(Memo::Opening { message, prompt }))
+    entry(
+        EventKind::TurnStarted { model, auto_approve: false },
+        Some(Memo::Opening { earlier: Vec::new(), message, prompt }),
+    )
 }
 
 /// A signed reply with this many calls, then their results in reverse, each with an image.

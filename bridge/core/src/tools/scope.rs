@@ -1,19 +1,17 @@
 //! What a tool that runs in the bridge can see and do.
 
-use std::time::Instant;
-
 use gangway_protocol::frames;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::agent::Agent;
+use crate::asking::{AskError, Asking};
 use crate::conversation::ConversationId;
 use crate::message::{Message, ToolResult, UserMessage};
-use crate::model::{ModelError, ModelName, ModelRequest, Prompt, Reply, ToolChoice, Usage};
-use crate::store::{Change, Commit, StoreError};
-use crate::turn::{TurnId, meters};
-use crate::usage::Charge;
+use crate::model::{ModelName, Prompt, Reply, Usage};
+use crate::store::StoreError;
+use crate::turn::TurnId;
 use crate::{Bridge, Error};
 
 pub(crate) struct Scope<'a> {
@@ -27,17 +25,6 @@ pub(crate) struct Scope<'a> {
     pub max_bytes: usize,
     /// The tokens that the call has used, which count towards its turn.
     pub usage: Mutex<Usage>,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum AskError {
-    /// Which budget is spent.
-    #[error("{0}")]
-    Budget(String),
-    #[error(transparent)]
-    Model(#[from] ModelError),
-    #[error(transparent)]
-    Bridge(#[from] Error),
 }
 
 impl Scope<'_> {
@@ -76,40 +63,12 @@ impl Scope<'_> {
 
     /// Puts one question to a model, with no tools and no secrets, within the budgets and on the ledger.
     pub async fn ask(&self, model: &ModelName, prompt: &Prompt, text: String) -> Result<Reply, AskError> {
-        let Self { bridge, agent, .. } = *self;
-        let payer = bridge.models.payer(model, agent.provider_keys());
-        if let Some(why) = bridge.spent_budget(agent, payer).await.map_err(Error::from)? {
-            return Err(AskError::Budget(why));
-        }
+        let Self { agent, conversation, turn, .. } = *self;
         let messages =
             &[Message::User(UserMessage { text: agent.secrets.redactor().text(text), images: Vec::new() })];
-        let request = ModelRequest {
-            model,
-            prompt,
-            messages,
-            tool_choice: &ToolChoice::Auto,
-            cache_key: agent.id.as_str(),
-        };
-        let start = Instant::now();
-        let outcome = bridge.models.reply(request, agent.provider_keys(), &|_| {}).await;
-        meters::model_answered(model, payer, &outcome, start.elapsed());
-        let reply = outcome?;
-
+        let reply =
+            self.bridge.ask(Asking { agent, conversation, turn, model, prompt, messages }, &|_| {}).await?;
         *self.usage.lock() += reply.usage;
-        let charge = Change::Charge(Charge {
-            agent: agent.id.clone(),
-            conversation: self.conversation.cloned(),
-            turn: self.turn.cloned(),
-            model: Some(model.clone()),
-            key: Some(payer),
-            tokens: reply.usage,
-            sandbox_seconds: 0.0,
-        });
-        bridge
-            .outlive_caller(|bridge| async move {
-                Ok(bridge.store.commit(Commit::outside_log(vec![charge])).await?)
-            })
-            .await?;
         Ok(reply)
     }
 }

@@ -10,8 +10,8 @@ use gangway_protocol::tools::web_fetch::{ANSWER_PATIENCE, FETCH_DEADLINE, WebFet
 use serde_json::json;
 use url::Url;
 
-use super::scope::AskError;
 use super::{BridgeTool, Scope, Task, Work};
+use crate::asking::AskError;
 use crate::history::bytes_for_one_message;
 use crate::message::ToolResult;
 use crate::model::{Ending, ModelErrorKind, Prompt};

@@ -6,7 +6,7 @@ use tracing::field::Empty;
 
 use super::meters;
 use super::rounds::Rounds;
-use crate::event::EventKind;
+use crate::asking::Deltas;
 use crate::history::SummaryRequest;
 use crate::message::Message;
 use crate::model::{Delta, ModelError, ModelRequest, Prompt, Reply, ToolChoice};
@@ -17,23 +17,8 @@ type Outcome = Option<Result<Reply, ModelError>>;
 
 impl Rounds {
     pub(super) async fn ask_for_reply(&mut self) -> Outcome {
-        let redactor = self.agent.secrets.redactor();
-        let held = parking_lot::Mutex::new([String::new(), String::new()]);
-        let show = |delta| {
-            let [held_text, held_reasoning] = &mut *held.lock();
-            let kind = match delta {
-                Delta::Text(text) => EventKind::TextDelta { text: redactor.piece(held_text, text) },
-                Delta::Reasoning(text) => {
-                    EventKind::ReasoningDelta { text: redactor.piece(held_reasoning, text) }
-                }
-                Delta::Reset => {
-                    held_text.clear();
-                    held_reasoning.clear();
-                    EventKind::TextReset
-                }
-            };
-            self.feed.show(Some(&self.turn.id), kind);
-        };
+        let deltas = Deltas::of(&self.agent);
+        let show = |delta| self.feed.show(Some(&self.turn.id), deltas.event(delta));
         let outcome =
             self.ask(&self.history.prompt, self.history.messages(), self.tool_choice(), &show).await;
         self.charged(outcome)

@@ -15,6 +15,8 @@ use crate::event::{Entry, EventKind, Memo};
 use crate::message::UserMessage;
 use crate::model::{ModelName, ToolChoice, Usage};
 use crate::pending::Pending;
+use crate::queue::Origin;
+use crate::settings::PromptText;
 use crate::store::Change;
 
 pub(crate) const CANCELLED: &str = "Cancelled.";
@@ -83,6 +85,9 @@ pub struct TurnInput {
     pub tool_choice: ToolChoice,
     /// Whose turn it is.
     pub sender: Option<String>,
+    /// The client's own.
+    pub instructions: PromptText,
+    pub origin: Option<Origin>,
 }
 
 impl Turn {

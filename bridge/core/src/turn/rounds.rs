@@ -108,11 +108,13 @@ impl Rounds {
 
     async fn open(&mut self) -> Result<(), Error> {
         self.turn.status = TurnStatus::Running;
-        let prompt = prompt::prompt(&self.agent.settings, &self.bridge.tools, self.window());
+        let prompt =
+            prompt::prompt(&self.agent.settings, &self.input.instructions, &self.bridge.tools, self.window());
         let prompt = Some(prompt).filter(|prompt| *prompt != self.history.prompt);
         let auto_approve = self.bridge.conversation(&self.feed.key).await?.auto_approve;
         let started = EventKind::TurnStarted { model: self.input.model.clone(), auto_approve };
-        self.record(started, Memo::Opening { message: self.input.message.clone(), prompt }).await
+        let earlier = self.input.origin.take().unwrap_or_default().messages;
+        self.record(started, Memo::Opening { earlier, message: self.input.message.clone(), prompt }).await
     }
 
     /// Gives each call of the last reply its one result, also after a cancel, unless one must wait for a person.

@@ -1,8 +1,8 @@
 //! Errors, as clients get them.
 
-use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{AppendHeaders, IntoResponse, Response};
+use axum::{Extension, Json};
 use gangway_core::Error;
 use gangway_core::pending::PendingId;
 use gangway_core::sandbox::SandboxError;
@@ -17,8 +17,8 @@ const MAX_MESSAGE_BYTES: usize = 2_000;
 
 #[derive(Debug)]
 pub struct ApiError {
-    status: StatusCode,
-    problem: Problem,
+    pub status: StatusCode,
+    pub problem: Problem,
     header: Option<(&'static str, String)>,
 }
 
@@ -27,12 +27,13 @@ pub struct ErrorBody {
     error: Problem,
 }
 
-#[derive(Debug, Serialize, JsonSchema)]
-struct Problem {
+/// A response also carries it as an extension, for an entrance whose errors have another shape.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Problem {
     /// For programs. It does not change.
-    code: &'static str,
+    pub code: &'static str,
     /// For people: the cause and the remedy.
-    message: String,
+    pub message: String,
     /// With `needs_answer`, what must be answered.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pending: Vec<PendingId>,
@@ -127,7 +128,8 @@ impl IntoResponse for ApiError {
         if self.status.is_server_error() {
             tracing::error!(code = self.problem.code, error = self.problem.message, "a request failed");
         }
-        (self.status, AppendHeaders(self.header), Json(ErrorBody { error: self.problem })).into_response()
+        let body = Json(ErrorBody { error: self.problem.clone() });
+        (self.status, AppendHeaders(self.header), Extension(self.problem), body).into_response()
     }
 }
 

@@ -13,11 +13,13 @@ use gangway_core::conversation::ConversationKey;
 use gangway_core::event::{Event, Seq};
 use gangway_core::store::Page;
 use gangway_core::{Bridge, Error};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use super::auth::Holder;
 use super::error::ApiError;
 use super::extract::{Path, Query};
-use super::list::{List, PageQuery};
+use super::list::{DEFAULT_LIMIT, Limit, List};
 use super::openapi::{about, or_event_stream};
 use super::{Result, Routes};
 
@@ -37,8 +39,32 @@ pub fn stream(events: impl Stream<Item = std::result::Result<Event, Error>> + Se
             None => message,
         })
     });
+    respond(messages)
+}
+
+pub fn respond(
+    messages: impl Stream<Item = std::result::Result<sse::Event, axum::BoxError>> + Send + 'static,
+) -> Response {
     // The header keeps nginx from holding the stream back.
     ([("x-accel-buffering", "no")], Sse::new(messages).keep_alive(KeepAlive::default())).into_response()
+}
+
+/// Where a stream begins.
+pub struct Start {
+    pub after: Option<Seq>,
+    pub catch_up: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct EventsQuery {
+    /// The `seq` after which to start.
+    after: Option<Seq>,
+    /// For a list: 100 unless given.
+    limit: Option<Limit>,
+    /// For a stream: after the stored events, repeat the reply so far and the newest output of running calls.
+    #[serde(default)]
+    catch_up: bool,
 }
 
 /// A conversation's stream, from where the request resumes it and until `lapsed`.
@@ -46,26 +72,31 @@ pub async fn follow(
     bridge: &Bridge,
     key: &ConversationKey,
     headers: &HeaderMap,
-    after: Option<Seq>,
+    Start { after, catch_up }: Start,
     lapsed: impl Future<Output = ()> + Send + 'static,
 ) -> Result<Response> {
     let resumed = header(headers, "last-event-id").map(str::parse).transpose();
     let resumed =
         resumed.map_err(|_| ApiError::bad_request("Last-Event-ID must be the `seq` of an event"))?;
-    Ok(stream(bridge.follow(key, resumed.or(after).unwrap_or(0)).await?.take_until(lapsed)))
+    let after = resumed.or(after).unwrap_or(0);
+    let events =
+        if catch_up { bridge.catch_up(key, after).await? } else { bridge.follow(key, after).await? };
+    Ok(stream(events.take_until(lapsed)))
 }
 
 async fn get(
     holder: Holder,
     State(bridge): State<Bridge>,
     Path(key): Path<ConversationKey>,
-    Query(query): Query<PageQuery<Seq>>,
+    Query(EventsQuery { after, limit, catch_up }): Query<EventsQuery>,
     headers: HeaderMap,
 ) -> Result<Response> {
     if header(&headers, ACCEPT.as_str()).is_some_and(|accept| accept.contains("text/event-stream")) {
-        return follow(&bridge, &key, &headers, query.after, holder.lapsed(bridge.clone())).await;
+        return follow(&bridge, &key, &headers, Start { after, catch_up }, holder.lapsed(bridge.clone()))
+            .await;
     }
-    let (data, next) = bridge.events(&key, Page { after: query.after, limit: query.limit() }).await?;
+    let (data, next) =
+        bridge.events(&key, Page { after, limit: limit.map_or(DEFAULT_LIMIT, Limit::get) }).await?;
     Ok(Json(List { data, next }).into_response())
 }
 

@@ -7,13 +7,17 @@ use axum::body::HttpBody;
 use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::http::header::{
-    CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS,
+    CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_SECURITY_POLICY, CONTENT_TYPE, HeaderName,
+    X_CONTENT_TYPE_OPTIONS,
 };
 use axum::response::{IntoResponse, Response};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use futures::{StreamExt, TryStreamExt};
 use gangway_core::Bridge;
 use gangway_core::agent::Agent;
 use gangway_core::event::SavedFile;
+use gangway_core::message::Image;
 use gangway_core::pending::Access;
 use gangway_protocol::frames::MAX_FILE_BYTES;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -56,13 +60,17 @@ pub async fn download(bridge: &Bridge, agent: &Agent, path: &str) -> Result<Resp
         };
     let disposition =
         format!("{disposition}; filename*=UTF-8''{}", utf8_percent_encode(name, UNSAFE_IN_NAME));
-    let inert = [
-        (CONTENT_TYPE, media_type),
-        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (CONTENT_SECURITY_POLICY, "sandbox"),
-    ];
     let about_it = [(CONTENT_DISPOSITION, disposition), (CONTENT_LENGTH, file.size.to_string())];
-    Ok((inert, about_it, Body::from_stream(bytes)).into_response())
+    Ok((inert(media_type), about_it, Body::from_stream(bytes)).into_response())
+}
+
+pub fn picture(Image { media_type, data }: Image) -> Response {
+    // Only a picture in good base64 is stored.
+    (inert(media_type.as_str()), BASE64_STANDARD.decode(data).unwrap_or_default()).into_response()
+}
+
+fn inert(media_type: &'static str) -> [(HeaderName, &'static str); 3] {
+    [(CONTENT_TYPE, media_type), (X_CONTENT_TYPE_OPTIONS, "nosniff"), (CONTENT_SECURITY_POLICY, "sandbox")]
 }
 
 async fn get(

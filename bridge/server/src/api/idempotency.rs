@@ -4,7 +4,7 @@ use axum::body::{Body, Bytes};
 use axum::extract::{FromRequestParts, Request, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
-use axum::http::{Method, StatusCode};
+use axum::http::{HeaderMap, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use gangway_core::idempotency::{Claim, Seed};
@@ -34,26 +34,30 @@ pub async fn honour_key(
     request: Request,
     next: Next,
 ) -> Result<Response> {
-    let Some(key) = request.headers().get(HEADER).filter(|_| request.method() == Method::POST).cloned()
-    else {
-        return Ok(next.run(request).await);
-    };
-    if !(1..=MAX_KEY_BYTES).contains(&key.len()) {
-        return Err(ApiError::bad_request(format!("Idempotency-Key: use 1 to {MAX_KEY_BYTES} bytes")));
-    }
+    let key = if request.method() == Method::POST { key_in(request.headers())? } else { None };
+    let Some(key) = key else { return Ok(next.run(request).await) };
     let (mut parts, body) = request.into_parts();
     let Path(AgentPath { agent }) = Path::from_request_parts(&mut parts, &()).await?;
     let body = Bytes::from(read_body(body, LARGE_BODY_BYTES).await?);
     // An agent's key must not be able to fetch what the admin was answered.
     let asker: &[u8] = if matches!(holder, Holder::Admin) { b"admin" } else { b"agent" };
     let identity = [asker, parts.uri.query().unwrap_or_default().as_bytes(), &body];
-    let claim = bridge.claim(&agent, parts.uri.path(), key.as_bytes(), &identity).await?;
+    let claim = bridge.claim(&agent, parts.uri.path(), &key, &identity).await?;
     if let Some(outcome) = claim.outcome() {
         return Ok(([(CONTENT_TYPE, "application/json")], outcome).into_response());
     }
     // The claim must last as long as the work, and that goes on if the client hangs up.
     let answering = answer(claim, Request::from_parts(parts, body.into()), next);
     tokio::spawn(answering.in_current_span()).await.map_err(Error::from)?
+}
+
+pub fn key_in(headers: &HeaderMap) -> Result<Option<Vec<u8>>> {
+    match headers.get(HEADER) {
+        Some(key) if !(1..=MAX_KEY_BYTES).contains(&key.len()) => {
+            Err(ApiError::bad_request(format!("Idempotency-Key: use 1 to {MAX_KEY_BYTES} bytes")))
+        }
+        key => Ok(key.map(|key| key.as_bytes().to_vec())),
+    }
 }
 
 async fn answer(claim: Claim, mut request: Request, next: Next) -> Result<Response> {

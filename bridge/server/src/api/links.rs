@@ -106,11 +106,15 @@ async fn open(
     let (agent, link) = bridge.open_link(&query.token).await?;
     match link.target {
         Target::File(path) => files::download(&bridge, &agent, &path).await,
+        Target::Image { conversation, seq, index } => Ok(files::picture(
+            bridge.image(&ConversationKey { agent: agent.id, conversation }, seq, index).await?,
+        )),
         Target::Events(conversation) => {
             let (key, watcher) = (ConversationKey { agent: agent.id, conversation }, bridge.clone());
+            let start = events::Start { after: query.after, catch_up: false };
             let lapsed =
                 async move { super::lapse(async || watcher.open_link(&query.token).await.is_ok()).await };
-            events::follow(&bridge, &key, &headers, query.after, lapsed).await
+            events::follow(&bridge, &key, &headers, start, lapsed).await
         }
     }
 }

@@ -5,7 +5,9 @@ use gangway_core::store::Page;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-const DEFAULT_LIMIT: u32 = 100;
+pub const DEFAULT_LIMIT: u32 = 100;
+
+pub type Limit = Within<1, 1_000>;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -13,7 +15,7 @@ pub struct PageQuery<Key> {
     /// The `next` of the page before.
     pub after: Option<Key>,
     /// 100 unless given.
-    limit: Option<Within<1, 1_000>>,
+    limit: Option<Limit>,
 }
 
 #[derive(Serialize, JsonSchema)]

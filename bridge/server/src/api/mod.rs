@@ -15,7 +15,9 @@ mod keys;
 mod links;
 mod list;
 mod messages;
+mod models;
 mod observe;
+mod openai;
 mod openapi;
 mod pending;
 mod sandbox;
@@ -38,6 +40,7 @@ use serde::Deserialize;
 pub use self::cors::Origin;
 use self::error::ApiError;
 pub use self::health::Essentials;
+pub use self::openai::OpenaiConfig;
 use crate::prometheus::Metrics;
 
 /// How long a stream can outlive the key or the link that opened it.
@@ -56,6 +59,7 @@ struct AgentPath {
 pub struct Access {
     pub admin_keys: Vec<String>,
     pub cors_origins: Vec<Origin>,
+    pub openai: OpenaiConfig,
 }
 
 pub fn router(
@@ -66,10 +70,17 @@ pub fn router(
     channels: gangway_channels::Channels,
 ) -> axum::Router {
     openapi::prepare();
+    let keys = auth::Keys::new(bridge.clone(), &access.admin_keys);
+    let guard = |routes: Routes| {
+        routes
+            .with_path_items(|path| path.security_requirement(openapi::BEARER))
+            .route_layer(middleware::from_fn_with_state(keys.clone(), auth::require_key))
+    };
     let guarded = ApiRouter::new()
         .merge(agents::routes())
         .merge(conversations::routes())
         .merge(messages::routes())
+        .merge(models::routes())
         .merge(turns::routes())
         .merge(pending::routes())
         .merge(events::routes())
@@ -83,12 +94,10 @@ pub fn router(
         .merge(usage::routes())
         .merge(channels::routes(channels))
         .merge(observe::routes(metrics))
-        .with_path_items(|path| path.security_requirement(openapi::BEARER))
-        .route_layer(middleware::from_fn_with_state(bridge.clone(), idempotency::honour_key))
-        .route_layer(middleware::from_fn_with_state(
-            auth::Keys::new(bridge.clone(), &access.admin_keys),
-            auth::require_key,
-        ));
+        .route_layer(middleware::from_fn_with_state(bridge.clone(), idempotency::honour_key));
+    let guarded = guard(guarded).merge(
+        guard(openai::routes(access.openai)).route_layer(middleware::map_response(openai::reshape_error)),
+    );
     openapi::finish(guarded.merge(health::routes(essentials)).merge(links::open_routes()), &bridge.tools)
         .fallback(no_such_route)
         .method_not_allowed_fallback(no_such_method)

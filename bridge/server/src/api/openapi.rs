@@ -40,7 +40,11 @@ pub fn about(id: &'static str, summary: &'static str) -> impl Fn(TransformOperat
 
 /// Adds to an operation's 200 response that it can be a stream of events.
 pub fn or_event_stream(operation: TransformOperation) -> TransformOperation {
-    let json_schema = aide::generate::in_context(|context| context.schema.subschema_for::<Event>());
+    or_stream_of::<Event>(operation)
+}
+
+pub fn or_stream_of<T: schemars::JsonSchema>(operation: TransformOperation) -> TransformOperation {
+    let json_schema = aide::generate::in_context(|context| context.schema.subschema_for::<T>());
     let schema = aide::openapi::SchemaObject { json_schema, external_docs: None, example: None };
     let stream = aide::openapi::MediaType { schema: Some(schema), ..Default::default() };
     let mut operation = operation;

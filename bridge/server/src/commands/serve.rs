@@ -72,7 +72,7 @@ pub async fn run(config: Config, options: Options) -> anyhow::Result<ExitCode> {
     let stop = stop_requested()?.shared();
     // Without this, small writes such as streamed text wait for acknowledgements. It only fails on a dead socket.
     let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
-    let access = api::Access { admin_keys, cors_origins: config.cors_origins };
+    let access = api::Access { admin_keys, cors_origins: config.cors_origins, openai: config.openai };
     let essentials = api::Essentials { data_folder: config.data_folder, store, engine, image };
     let serving = axum::serve(listener, api::router(bridge, access, essentials, metrics, channels))
         .with_graceful_shutdown(stop.clone());

@@ -12,7 +12,7 @@ use gangway_sandbox::egress::EgressConfig;
 use gangway_tools::{FetchConfig, SearchConfig};
 use serde::Deserialize;
 
-use crate::api::Origin;
+use crate::api::{OpenaiConfig, Origin};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -33,6 +33,7 @@ pub struct ConfigFile {
     pub channels: ChannelsConfig,
     pub search: SearchConfig,
     pub fetch: FetchConfig,
+    pub openai: OpenaiConfig,
 }
 
 impl ConfigFile {

@@ -23,7 +23,7 @@ use gangway_tools::{FetchConfig, IsOutside, SearchConfig, Services};
 
 pub use self::environment::Environment;
 use self::file::ConfigFile;
-use crate::api::Origin;
+use crate::api::{OpenaiConfig, Origin};
 use crate::data_folder::DataFolder;
 
 const DEFAULT_FILE: &str = "gangway.toml";
@@ -37,6 +37,7 @@ pub struct Config {
     pub public_url: Option<String>,
     pub preview_url: Option<PreviewUrl>,
     pub cors_origins: Vec<Origin>,
+    pub openai: OpenaiConfig,
     pub data_folder: DataFolder,
     pub sandbox: SandboxConfig,
     pub defaults: Defaults,
@@ -100,6 +101,7 @@ impl Config {
                 .map(|text| text.parse().context("preview_url"))
                 .transpose()?,
             cors_origins: file.cors_origins,
+            openai: file.openai,
             sandbox: file.sandbox,
             environment,
             providers: file.providers,

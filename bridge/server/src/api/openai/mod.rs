@@ -1,0 +1,166 @@
+//! The OpenAI-compatible entrance, by which a chat app or an SDK gets a model with a computer.
+
+mod config;
+mod identity;
+mod models;
+mod narrator;
+mod prompts;
+mod reply;
+mod request;
+
+use std::sync::Arc;
+
+use aide::axum::routing::post_with;
+use aide::transform::TransformOperation;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use gangway_core::agent::AgentId;
+use gangway_core::event::Event;
+use gangway_core::resent::{ExchangeRecord, ResentChat, Taken};
+use gangway_core::{Bridge, Error};
+use serde_json::{Value, json};
+use tracing::Instrument;
+
+pub use self::config::OpenaiConfig;
+use self::models::Choice;
+use self::narrator::{Narrator, Piece};
+use self::reply::{Chunk, Completion, Heading};
+use self::request::Request;
+use super::auth::Holder;
+use super::error::{ApiError, Problem};
+use super::extract::{Body, LARGE_BODY_BYTES};
+use super::openapi::{about, or_stream_of};
+use super::{Result, Routes, idempotency};
+
+pub const COMPLETIONS: &str = "/v1/chat/completions";
+pub use self::models::{MODEL, MODELS};
+
+type Config = Extension<Arc<OpenaiConfig>>;
+type Pieces = BoxStream<'static, Result<Piece>>;
+
+pub fn routes(config: OpenaiConfig) -> Routes {
+    let completions = Routes::new().api_route(COMPLETIONS, post_with(complete, describe));
+    completions.merge(models::routes()).layer(Extension(Arc::new(config)))
+}
+
+/// Gives an error the fields that OpenAI's have.
+pub async fn reshape_error(response: Response) -> Response {
+    let Some(problem) = response.extensions().get::<Problem>().cloned() else { return response };
+    let (parts, _) = response.into_parts();
+    let body = Json(error_body(parts.status, &problem));
+    (parts, body).into_response()
+}
+
+fn error_body(status: StatusCode, problem: &Problem) -> Value {
+    let kind = match status.as_u16() {
+        401 => "authentication_error",
+        403 => "permission_error",
+        429 if problem.code == "insufficient_quota" => "insufficient_quota",
+        429 => "rate_limit_error",
+        500.. => "server_error",
+        _ => "invalid_request_error",
+    };
+    json!({"error": {"message": problem.message, "type": kind, "param": null, "code": problem.code}})
+}
+
+async fn complete(
+    holder: Holder,
+    State(bridge): State<Bridge>,
+    Extension(config): Config,
+    headers: HeaderMap,
+    Body(body): Body<request::Unread, LARGE_BODY_BYTES>,
+) -> Result<Response> {
+    let request: Request = super::extract::from_value(&body.0)?;
+    let agent = identity::agent(&holder, &config, &headers, request.user.as_ref())?;
+    let (is_streamed, wants_usage) = (request.is_streamed(), request.wants_usage());
+    let (instructions, earlier, message) = request.read()?;
+    let choice = Choice::of(&bridge, &agent, request.model.as_deref()).await?;
+    let is_retry = headers.get("x-stainless-retry-count").is_some_and(|count| count != "0");
+    let chat =
+        ResentChat { instructions, earlier, message, model: choice.model.clone(), seed: None, is_retry };
+    let narrator = Narrator::new(bridge.clone(), config, is_streamed);
+
+    let pieces = if choice.is_plain {
+        let events = bridge.ask_plainly(&agent, chat).await?;
+        narrator.tell(events.map(|kind| Ok(Event::live(None, kind))).boxed(), None)
+    } else {
+        let key = idempotency::key_in(&headers)?.map(|key| (key, body.0.to_string()));
+        // In a task of its own, so that a client that leaves meanwhile leaves no exchange half begun.
+        let taking = take(bridge.clone(), agent, chat, key, narrator);
+        tokio::spawn(taking.in_current_span()).await.map_err(Error::from)??
+    };
+    let heading = Heading::new(choice.to_string());
+    if is_streamed {
+        Ok(reply::streamed(heading, pieces.take_until(holder.lapsed(bridge)).boxed(), wants_usage))
+    } else {
+        Ok(Json(reply::whole(heading, pieces.try_collect().await?)).into_response())
+    }
+}
+
+/// `key` is the request's idempotency key, with its body.
+async fn take(
+    bridge: Bridge,
+    agent: AgentId,
+    mut chat: ResentChat,
+    key: Option<(Vec<u8>, String)>,
+    narrator: Narrator,
+) -> Result<Pieces> {
+    let claim = match &key {
+        Some((key, body)) => Some(bridge.claim(&agent, COMPLETIONS, key, &[body.as_bytes()]).await?),
+        None => None,
+    };
+    chat.seed = claim.as_ref().map(|claim| claim.seed());
+    let taken = bridge.take_chat(&agent, chat).await;
+    if let (Err(_), Some(claim)) = (&taken, claim) {
+        claim.release().await?;
+    }
+    let Taken { record, remark } = taken?;
+    // A chat app's Stop button only hangs up. A client that waits for the whole answer may be about to try again.
+    let stop =
+        (narrator.is_streamed() && key.is_none()).then(|| Stop(Some((bridge.clone(), record.clone()))));
+    let events = bridge.exchange_events(&record).await?;
+    let mut stop = stop.unwrap_or(Stop(None));
+    let pieces = narrator.of_exchange(record).tell(events, remark).inspect(move |piece| {
+        if matches!(piece, Ok(Piece::End { .. }) | Err(_)) {
+            stop.disarm();
+        }
+    });
+    Ok(pieces.boxed())
+}
+
+/// Cancels an exchange's turn when dropped.
+struct Stop(Option<(Bridge, ExchangeRecord)>);
+
+impl Stop {
+    fn disarm(&mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for Stop {
+    fn drop(&mut self) {
+        let Some((bridge, record)) = self.0.take() else { return };
+        tokio::spawn(async move {
+            if let Err(error) = bridge.cancel_turn(&record.key, &record.turn).await {
+                tracing::warn!(%error, "cannot stop a turn whose client has left");
+            }
+        });
+    }
+}
+
+fn not_supported(what: &str) -> ApiError {
+    ApiError::new(StatusCode::BAD_REQUEST, "unsupported_value", what)
+}
+
+fn describe(operation: TransformOperation) -> TransformOperation {
+    operation
+        .with(about("create_chat_completion", "Answer a chat, as OpenAI's API does, with the agent's tools"))
+        .response_with::<200, Json<Completion>, _>(|response| {
+            response.description("The answer, or with `stream` its chunks and then `[DONE]`.")
+        })
+        .with(or_stream_of::<Chunk>)
+}
