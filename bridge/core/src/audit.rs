@@ -17,7 +17,7 @@ use crate::event::now;
 use crate::message::CallId;
 use crate::pending::Closing;
 use crate::records::Records;
-use crate::store::{Change, Commit, Page, Serial, StoreError};
+use crate::store::{Change, Commit, Serial, Span, StoreError};
 use crate::turn::TurnId;
 use crate::{Bridge, Error};
 
@@ -139,11 +139,10 @@ impl Bridge {
         });
     }
 
-    /// Oldest first.
-    pub async fn audit(&self, agent: &AgentId, page: &Page<Serial>) -> Result<Vec<AuditEntry>, Error> {
+    pub async fn audit(&self, agent: &AgentId, span: &Span) -> Result<Vec<AuditEntry>, Error> {
         self.agent(agent).await?;
         self.records.flush_verdicts().await?;
         drop(self.records.endings.write().await);
-        Ok(self.store.audit(agent, page).await?)
+        Ok(self.store.audit(agent, span).await?)
     }
 }

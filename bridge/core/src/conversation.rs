@@ -37,6 +37,8 @@ impl fmt::Display for ConversationKey {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Conversation {
     pub id: ConversationId,
+    /// The start of its first message, unless it was renamed. Null until then.
+    pub title: Option<String>,
     #[schemars(with = "String")]
     pub created_at: Timestamp,
     /// The time of the newest event.

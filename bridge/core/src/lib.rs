@@ -36,6 +36,7 @@ pub mod secrets;
 pub mod settings;
 pub mod slots;
 pub mod store;
+pub mod title;
 pub mod tools;
 pub mod turn;
 mod underway;

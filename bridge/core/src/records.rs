@@ -7,7 +7,7 @@ use crate::agent::{Agent, AgentId, SandboxId};
 use crate::audit::PendingVerdicts;
 use crate::secrets::{Secrets, Vault};
 use crate::settings::Settings;
-use crate::store::{AgentRecord, Change, Commit, Page, Store, StoreError};
+use crate::store::{AgentRecord, Change, Commit, Order, Page, Span, Store, StoreError};
 use crate::usage::Charge;
 
 pub struct Records {
@@ -66,7 +66,8 @@ impl Records {
 
     /// Whether the agent has done anything that the audit log still knows of.
     pub async fn has_called(&self, agent: &AgentId) -> Result<bool, StoreError> {
-        Ok(!self.store.audit(agent, &Page { after: None, limit: 1 }).await?.is_empty())
+        let first = Span::of(Page { after: None, limit: 1 }, Order::Oldest);
+        Ok(!self.store.audit(agent, &first).await?.is_empty())
     }
 
     /// Adds to the usage ledger how long these agents' sandboxes have run.

@@ -3,6 +3,8 @@
 use async_trait::async_trait;
 use gangway_protocol::id::BootId;
 use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use crate::agent::{AgentId, InstanceId, SandboxId};
 use crate::audit::{AuditEntry, AuditKind, AuditedCall};
@@ -15,6 +17,7 @@ use crate::pending::{Closing, PendingId, PendingRecord};
 use crate::permissions::Remembered;
 use crate::resent::Exchanges;
 use crate::settings::Overrides;
+use crate::title::Title;
 use crate::turn::{Turn, TurnId, TurnInput};
 use crate::usage::{Charge, LedgerEntry, TokensOfDay};
 
@@ -118,11 +121,11 @@ pub trait Accounts {
 
     async fn holder_of_key(&self, hash: &KeyHash, now: Timestamp) -> Result<Option<AgentRecord>>;
 
-    async fn ledger(&self, agent: Option<&AgentId>, page: &Page<Serial>) -> Result<Vec<LedgerEntry>>;
+    async fn ledger(&self, agent: Option<&AgentId>, span: &Span) -> Result<Vec<LedgerEntry>>;
 
     async fn tokens_of_day(&self, agent: &AgentId, during: Timestamp) -> Result<TokensOfDay>;
 
-    async fn audit(&self, agent: &AgentId, page: &Page<Serial>) -> Result<Vec<AuditEntry>>;
+    async fn audit(&self, agent: &AgentId, span: &Span) -> Result<Vec<AuditEntry>>;
 
     /// Passes over the entries of agents that are gone.
     async fn add_to_audit(&self, at: Timestamp, entries: Vec<(AgentId, AuditKind)>) -> Result<()>;
@@ -145,6 +148,39 @@ pub trait Accounts {
 
 /// An entry's place in the ledger or the audit log. It rises, with gaps.
 pub type Serial = u64;
+
+/// At most `limit` of the entries between two ids, taken from one end.
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    pub above: Serial,
+    pub below: Serial,
+    pub order: Order,
+    pub limit: u32,
+}
+
+/// Which entries come first.
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    #[default]
+    Oldest,
+    Newest,
+}
+
+impl Span {
+    pub fn of(page: Page<Serial>, order: Order) -> Self {
+        let (above, below) = match order {
+            Order::Oldest => (page.after, None),
+            Order::Newest => (None, page.after),
+        };
+        Self { above: above.unwrap_or(0), below: below.unwrap_or(Serial::MAX), order, limit: page.limit }
+    }
+
+    /// Leaves out what is older. No entry's id is below its time in microseconds.
+    pub fn since(self, time: Timestamp) -> Self {
+        Self { above: self.above.max(time.as_microsecond().unsigned_abs().saturating_sub(1)), ..self }
+    }
+}
 
 /// The times before which things have expired.
 #[derive(Clone, Copy, Debug)]
@@ -246,6 +282,7 @@ pub enum Change {
     SpendPending(PendingId),
     SetRemembered(AgentId, Vec<Remembered>),
     SetAutoApprove(bool),
+    SetTitle(Title),
     SetWorkingDirectory(String),
     /// Replaces the conversation's checkpoint with one that covers all events so far, this commit's included.
     SetCheckpoint(Checkpoint),

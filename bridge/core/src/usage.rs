@@ -1,8 +1,11 @@
 //! The usage ledger, and the daily budgets that are counted with it.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -10,9 +13,11 @@ use crate::agent::{Agent, AgentId};
 use crate::conversation::{ConversationId, ConversationKey};
 use crate::event::now;
 use crate::model::{ModelName, Usage};
-use crate::store::{Page, Serial, StoreError};
+use crate::store::{Order, Page, Serial, Span, StoreError};
 use crate::turn::TurnId;
 use crate::{Bridge, Error};
+
+const LINES_SUMMED_AT_ONCE: u32 = 2_000;
 
 /// A line of the ledger. Lines are only ever added, and outlast their agent.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -43,6 +48,20 @@ pub struct Charge {
 pub enum Payer {
     Operator,
     Agent,
+}
+
+/// What an agent used of one model in one day.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct DailyUsage {
+    /// In UTC, such as `2030-01-31`.
+    #[schemars(with = "String")]
+    pub day: Date,
+    /// Null for the sandbox's time.
+    pub model: Option<ModelName>,
+    pub replies: u64,
+    #[serde(flatten)]
+    pub tokens: Usage,
+    pub sandbox_seconds: f64,
 }
 
 /// The tokens of one day, in UTC, of all four kinds.
@@ -80,13 +99,37 @@ impl Charge {
 }
 
 impl Bridge {
-    /// Oldest first, for one agent or for all.
-    pub async fn ledger(
-        &self,
-        agent: Option<&AgentId>,
-        page: &Page<Serial>,
-    ) -> Result<Vec<LedgerEntry>, Error> {
-        Ok(self.store.ledger(agent, page).await?)
+    /// For one agent or for all.
+    pub async fn ledger(&self, agent: Option<&AgentId>, span: &Span) -> Result<Vec<LedgerEntry>, Error> {
+        Ok(self.store.ledger(agent, span).await?)
+    }
+
+    /// The sums of an agent's lines for today and the days before it, by day and then by model.
+    pub async fn daily_usage(&self, agent: &AgentId, days: u32) -> Result<Vec<DailyUsage>, Error> {
+        let first_day =
+            day_of(now()).saturating_sub(SignedDuration::from_hours(24) * (days.cast_signed() - 1));
+        let start = first_day
+            .to_zoned_datetime(TimeZone::UTC)
+            .map_or(Timestamp::UNIX_EPOCH, |start| start.timestamp());
+        // The ledger outlasts agents, and an earlier one of this id may have been somebody else's.
+        let start = start.max(self.agent(agent).await?.created_at);
+        let mut span =
+            Span::of(Page { after: None, limit: LINES_SUMMED_AT_ONCE }, Order::Oldest).since(start);
+        let mut sums = BTreeMap::new();
+        loop {
+            let lines = self.store.ledger(Some(agent), &span).await?;
+            let Some(last) = lines.last() else { return Ok(sums.into_values().collect()) };
+            span.above = last.id;
+            for LedgerEntry { at, charge, .. } in lines {
+                let (day, model) = (day_of(at), charge.model);
+                let sum = sums.entry((day, model.as_ref().map(ModelName::to_string))).or_insert_with(|| {
+                    DailyUsage { day, model, replies: 0, tokens: Usage::default(), sandbox_seconds: 0.0 }
+                });
+                sum.replies += u64::from(sum.model.is_some());
+                sum.tokens += charge.tokens;
+                sum.sandbox_seconds += charge.sandbox_seconds;
+            }
+        }
     }
 
     /// Why the agent may not ask a model now, if a budget is spent. The request that crosses a budget still runs,
@@ -113,4 +156,8 @@ impl Bridge {
         };
         Ok(Some(format!("{which} are spent. The budget starts again at midnight UTC.")))
     }
+}
+
+fn day_of(time: Timestamp) -> Date {
+    TimeZone::UTC.to_datetime(time).date()
 }

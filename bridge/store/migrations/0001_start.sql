@@ -27,6 +27,7 @@ CREATE TABLE spares (
 CREATE TABLE conversations (
     agent TEXT NOT NULL REFERENCES agents (id) ON DELETE CASCADE,
     id TEXT NOT NULL,
+    title TEXT,
     last_seq BIGINT NOT NULL,
     working_directory TEXT NOT NULL,
     auto_approve BIGINT NOT NULL DEFAULT 0,

@@ -5,14 +5,14 @@ use gangway_core::agent::AgentId;
 use gangway_core::audit::{AuditEntry, AuditKind};
 use gangway_core::idempotency::IdempotencyRecord;
 use gangway_core::keys::{Key, KeyHash, KeyId};
-use gangway_core::store::{Accounts, AgentRecord, Expiry, Page, Serial, StoreError};
+use gangway_core::store::{Accounts, AgentRecord, Expiry, Order, Page, Span, StoreError};
 use gangway_core::usage::{Charge, LedgerEntry, Payer, TokensOfDay};
 use gangway_protocol::frames::Epoch;
 use gangway_protocol::id::BootId;
 use jiff::Timestamp;
-use sqlx::query;
+use sqlx::{AssertSqlSafe, query};
 
-use crate::queries::{Query, paged};
+use crate::queries::Query;
 use crate::{Failure, SqlStore, rows};
 
 type Result<T, E = StoreError> = std::result::Result<T, E>;
@@ -65,13 +65,12 @@ impl Accounts for SqlStore {
         self.one(query(sql).bind(&hash.0).bind(now.as_millisecond()), rows::agent).await
     }
 
-    async fn ledger(&self, agent: Option<&AgentId>, page: &Page<Serial>) -> Result<Vec<LedgerEntry>> {
+    async fn ledger(&self, agent: Option<&AgentId>, span: &Span) -> Result<Vec<LedgerEntry>> {
         let lines = match agent {
-            Some(agent) => query("SELECT * FROM ledger WHERE agent = $1 AND id > $2 ORDER BY id LIMIT $3")
-                .bind(agent.as_str()),
-            None => query("SELECT * FROM ledger WHERE id > $1 ORDER BY id LIMIT $2"),
+            Some(agent) => spanned("SELECT * FROM ledger WHERE agent = $4 AND", span).bind(agent.as_str()),
+            None => spanned("SELECT * FROM ledger WHERE", span),
         };
-        self.all(paged(lines, page), rows::ledger_entry).await
+        self.all(lines, rows::ledger_entry).await
     }
 
     async fn tokens_of_day(&self, agent: &AgentId, during: Timestamp) -> Result<TokensOfDay> {
@@ -87,11 +86,9 @@ impl Accounts for SqlStore {
         Ok(self.one(sums, read).await?.unwrap_or_default())
     }
 
-    async fn audit(&self, agent: &AgentId, page: &Page<Serial>) -> Result<Vec<AuditEntry>> {
-        let entries = query(
-            "SELECT id, at, body, is_error FROM audit WHERE agent = $1 AND id > $2 ORDER BY id LIMIT $3",
-        );
-        self.all(paged(entries.bind(agent.as_str()), page), rows::audit_entry).await
+    async fn audit(&self, agent: &AgentId, span: &Span) -> Result<Vec<AuditEntry>> {
+        let entries = spanned("SELECT id, at, body, is_error FROM audit WHERE agent = $4 AND", span);
+        self.all(entries.bind(agent.as_str()), rows::audit_entry).await
     }
 
     async fn add_to_audit(&self, at: Timestamp, entries: Vec<(AgentId, AuditKind)>) -> Result<()> {
@@ -169,6 +166,19 @@ impl Accounts for SqlStore {
         }
         Ok(())
     }
+}
+
+/// Ends a statement with the condition and order of a span, which takes its first three parameters.
+fn spanned(start: &'static str, span: &Span) -> Query<'static> {
+    let direction = match span.order {
+        Order::Oldest => "ASC",
+        Order::Newest => "DESC",
+    };
+    let [above, below] = [span.above, span.below].map(|id| i64::try_from(id).unwrap_or(i64::MAX));
+    query(AssertSqlSafe(format!("{start} id > $1 AND id < $2 ORDER BY id {direction} LIMIT $3")))
+        .bind(above)
+        .bind(below)
+        .bind(i64::from(span.limit))
 }
 
 /// Touches no row if the agent is gone, or the store has another owner.

@@ -4,6 +4,7 @@ use gangway_core::audit::AuditKind;
 use gangway_core::conversation::{ConversationId, ConversationKey};
 use gangway_core::event::{Entry, Seq};
 use gangway_core::store::{CallRecord, Change, Commit, StoreError};
+use gangway_core::title::Title;
 use gangway_core::turn::{TurnId, TurnStatus};
 use gangway_protocol::HOME;
 use gangway_protocol::frames::Epoch;
@@ -66,9 +67,11 @@ async fn append(
     entries: &[Entry],
 ) -> Result<i64> {
     let count = entries.len() as i64;
-    let sql = "UPDATE conversations SET last_seq = last_seq + $3, updated_at = $4 WHERE agent = $1 AND id = $2 \
-               RETURNING last_seq";
-    let newest: i64 = about(key, sql).bind(count).bind(at).fetch_one(&mut *connection).await?.try_get(0)?;
+    let title = entries.iter().find_map(|entry| Title::suggested_by(&entry.kind)).map(String::from);
+    let sql = "UPDATE conversations SET last_seq = last_seq + $3, updated_at = $4, title = COALESCE(title, $5) \
+               WHERE agent = $1 AND id = $2 RETURNING last_seq";
+    let advance = about(key, sql).bind(count).bind(at).bind(title);
+    let newest: i64 = advance.fetch_one(&mut *connection).await?.try_get(0)?;
     for (entry, seq) in entries.iter().zip(newest - count + 1..) {
         about(key, "INSERT INTO events (agent, conversation, seq, turn, at, body, memo) VALUES ($1, $2, $3, $4, $5, $6, $7)")
             .bind(seq)
@@ -149,6 +152,9 @@ fn statements(
         }
         Change::SetAutoApprove(is_on) => {
             about(key()?, "UPDATE conversations SET auto_approve = $3 WHERE agent = $1 AND id = $2").bind(i64::from(*is_on))
+        }
+        Change::SetTitle(title) => {
+            about(key()?, "UPDATE conversations SET title = $3 WHERE agent = $1 AND id = $2").bind(title.as_str())
         }
         Change::SetCheckpoint(checkpoint) => about(
             key()?,

@@ -32,6 +32,7 @@ pub fn agent(row: &AnyRow) -> Result<AgentRecord> {
 pub fn conversation(row: &AnyRow) -> Result<Conversation> {
     Ok(Conversation {
         id: id(row, "id")?,
+        title: row.try_get("title")?,
         created_at: time(row, "created_at")?,
         updated_at: time(row, "updated_at")?,
         last_seq: count(row, "last_seq")?,

@@ -22,7 +22,7 @@ use super::{Result, openai};
 
 /// The routes that name no agent and yet take an agent's key. Any other such route is the admin's.
 const OPEN_TO_ALL_KEYS: &[&str] =
-    &["/v1/agents", "/v1/tools", openai::COMPLETIONS, openai::MODELS, openai::MODEL];
+    &["/v1/agents", "/v1/key", "/v1/tools", openai::COMPLETIONS, openai::MODELS, openai::MODEL];
 
 /// How many requests with a larger body, or one of unknown size, an agent's keys can have under way. Others wait.
 const MAX_LARGE_BODIES: u32 = 4;

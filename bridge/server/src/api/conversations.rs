@@ -6,6 +6,7 @@ use axum::extract::State;
 use axum::response::NoContent;
 use gangway_core::Bridge;
 use gangway_core::conversation::{Conversation, ConversationId, ConversationKey};
+use gangway_core::title::Title;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -23,7 +24,7 @@ pub fn routes() -> Routes {
         .api_route(
             "/v1/agents/{agent}/conversations/{conversation}",
             get_with(get, about("get_conversation", "Get a conversation"))
-                .patch_with(patch, about("patch_conversation", "Switch auto-approve on or off"))
+                .patch_with(patch, about("patch_conversation", "Rename it, or switch auto-approve on or off"))
                 .delete_with(
                     delete,
                     about("delete_conversation", "Cancel its turns and forget it; its files stay"),
@@ -48,7 +49,8 @@ async fn get(State(bridge): State<Bridge>, Path(key): Path<ConversationKey>) -> 
 #[serde(deny_unknown_fields)]
 struct ConversationSettings {
     /// Run unasked the calls that the preset would ask about. The operator's rules still hold.
-    auto_approve: bool,
+    auto_approve: Option<bool>,
+    title: Option<Title>,
 }
 
 async fn patch(
@@ -56,7 +58,13 @@ async fn patch(
     Path(key): Path<ConversationKey>,
     Body(settings): Body<ConversationSettings>,
 ) -> Result<Json<Conversation>> {
-    Ok(Json(bridge.set_auto_approve(&key, settings.auto_approve).await?))
+    if let Some(title) = settings.title {
+        bridge.rename_conversation(&key, title).await?;
+    }
+    Ok(Json(match settings.auto_approve {
+        Some(is_on) => bridge.set_auto_approve(&key, is_on).await?,
+        None => bridge.conversation(&key).await?,
+    }))
 }
 
 async fn delete(State(bridge): State<Bridge>, Path(key): Path<ConversationKey>) -> Result<NoContent> {

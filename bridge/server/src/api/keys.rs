@@ -13,7 +13,7 @@ use gangway_core::settings::Within;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::auth::Admin;
+use super::auth::{Admin, Holder};
 use super::extract::{Body, Path, Query};
 use super::list::{List, PageQuery};
 use super::openapi::about;
@@ -21,6 +21,7 @@ use super::{AgentPath, Result, Routes};
 
 pub fn routes() -> Routes {
     Routes::new()
+        .api_route("/v1/key", get_with(own, about("get_own_key", "Say whose key this is")))
         .api_route(
             "/v1/agents/{agent}/keys",
             get_with(list, about("list_keys", "List an agent's keys"))
@@ -48,6 +49,20 @@ struct NewKey {
     record: Key,
     /// Shown only now.
     key: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct KeyHolder {
+    is_admin: bool,
+    /// The one agent that it reaches. Null for the admin key.
+    agent: Option<AgentId>,
+}
+
+async fn own(holder: Holder) -> Json<KeyHolder> {
+    Json(match holder {
+        Holder::Admin => KeyHolder { is_admin: true, agent: None },
+        Holder::Agent { id, .. } => KeyHolder { is_admin: false, agent: Some(id) },
+    })
 }
 
 async fn add(

@@ -15,7 +15,7 @@ pub struct PageQuery<Key> {
     /// The `next` of the page before.
     pub after: Option<Key>,
     /// 100 unless given.
-    limit: Option<Limit>,
+    pub limit: Option<Limit>,
 }
 
 #[derive(Serialize, JsonSchema)]
