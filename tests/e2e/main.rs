@@ -20,6 +20,7 @@ mod providers;
 mod admin;
 mod api;
 mod compose;
+mod console;
 mod crash;
 mod egress;
 mod git;

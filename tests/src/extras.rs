@@ -40,7 +40,7 @@ impl Extra {
     }
 }
 
-fn cache() -> PathBuf {
+pub fn cache() -> PathBuf {
     let chosen = std::env::var_os("XDG_CACHE_HOME").filter(|folder| !folder.is_empty());
     chosen.map_or_else(|| std::env::home_dir().unwrap().join(".cache"), PathBuf::from)
 }

@@ -3,6 +3,7 @@
 mod agents;
 mod auth;
 mod channels;
+mod console;
 mod conversations;
 mod cors;
 mod error;
@@ -99,6 +100,7 @@ pub fn router(
         guard(openai::routes(access.openai)).route_layer(middleware::map_response(openai::reshape_error)),
     );
     openapi::finish(guarded.merge(health::routes(essentials)).merge(links::open_routes()), &bridge.tools)
+        .merge(console::routes())
         .fallback(no_such_route)
         .method_not_allowed_fallback(no_such_method)
         .layer(cors::layer(access.cors_origins))

@@ -133,7 +133,7 @@ fn welcome(
     };
     let bots: String = bots.iter().map(|bot| format!("  Bot:       {}\n", bot.name)).collect();
     format!(
-        "Gangway is listening on {url}\n  Admin key: in {key_place}\n  Providers: {}\n  Model:     {model}\n{bots}\
+        "Gangway is listening on {url}\n  Console:   {url}/\n  Admin key: in {key_place}\n  Providers: {}\n  Model:     {model}\n{bots}\
          In another terminal, try:\n  {} {next}",
         ready.as_deref().unwrap_or("none"),
         own_command(),
