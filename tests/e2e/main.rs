@@ -39,6 +39,7 @@ mod repl;
 mod research;
 mod restart;
 mod sandbox;
+mod sdks;
 mod search;
 mod shell;
 mod start;

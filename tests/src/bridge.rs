@@ -258,7 +258,7 @@ impl Drop for Process {
 }
 
 /// The `gangway` of the same build profile as this program.
-fn binary() -> PathBuf {
+pub(crate) fn binary() -> PathBuf {
     let this = std::env::current_exe().unwrap();
     let profile = this.ancestors().skip(1).find(|folder| !folder.ends_with("deps")).unwrap();
     profile.join("gangway")

@@ -10,6 +10,7 @@ pub mod engine;
 pub mod extras;
 pub mod git_server;
 pub mod provider;
+pub mod python;
 pub mod site;
 pub mod terminal;
 

@@ -8,6 +8,7 @@ mod reading;
 mod responses;
 mod step;
 mod vendor;
+mod whole;
 
 use std::collections::{HashSet, VecDeque};
 use std::convert::Infallible;
@@ -173,7 +174,11 @@ async fn serve(
         Ok(reply) => reply,
         Err((status, message)) => return vendor.error(status, &message),
     };
-    let events = stream::iter((wire.write)(&reading, &reply));
+    let events = (wire.write)(&reading, &reply);
+    if reading.seen.body["stream"] != true {
+        return Json(whole::answer(&events)).into_response();
+    }
+    let events = stream::iter(events);
     let silence = stream::pending().take(usize::from(reply.end == End::Stall));
     let body = Body::from_stream(events.chain(silence).map(Ok::<_, Infallible>));
     ([("content-type", "text/event-stream")], body).into_response()

@@ -65,7 +65,6 @@ pub struct Reading {
 
 impl Reading {
     pub fn start(vendor: Vendor, serial: usize, body: &Value) -> Verdict<Self> {
-        require(body["stream"] == true, "this server only streams")?;
         let seen = Seen { model: string(body, "model")?.to_owned(), body: body.clone(), ..Seen::default() };
         require(vendor == Vendor::Local || !seen.model.contains('/'), "model: not found")?;
         require(body["tools"].is_array() || body["tool_choice"].is_null(), "tool_choice needs tools")?;
