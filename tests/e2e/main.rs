@@ -29,6 +29,7 @@ mod isolation;
 mod lifecycle;
 mod long;
 mod lsp;
+mod mcp;
 mod network;
 mod on_demand;
 mod openai;

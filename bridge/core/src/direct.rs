@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use crate::agent::{Agent, AgentId};
 use crate::audit::{AuditKind, AuditedCall};
 use crate::conversation::{ConversationId, ConversationKey};
-use crate::dispatch::{Answered, Dispatch, Hold, OpenCall, Ready, Stage};
+use crate::dispatch::{Answered, Dispatch, Hold, OpenCall, OutputSink, Ready, Stage};
 use crate::event::now;
 use crate::feed::Feed;
 use crate::idempotency::Seed;
@@ -32,6 +32,14 @@ pub struct Caller {
     pub seed: Option<Seed>,
 }
 
+/// A caller's hold on a call while it runs.
+#[derive(Clone)]
+pub struct Watch {
+    /// Ends this call with its processes, and no other.
+    pub cancel: CancellationToken,
+    pub output: Arc<OutputSink>,
+}
+
 impl Bridge {
     pub async fn call_tool(
         &self,
@@ -39,18 +47,32 @@ impl Bridge {
         tool: String,
         arguments: Map<String, Value>,
     ) -> Result<ToolResult, Error> {
+        let agent = caller.agent.clone();
+        match self.call_watched(caller, tool, arguments, None).await {
+            Err(Error::NeedsAnswers(pending)) => {
+                Ok(awaiting(&agent, pending.first().ok_or(StoreError::Gone)?))
+            }
+            result => result,
+        }
+    }
+
+    /// Like [`Self::call_tool`], but a call that needs a person fails with [`Error::NeedsAnswers`].
+    pub async fn call_watched(
+        &self,
+        caller: Caller,
+        tool: String,
+        arguments: Map<String, Value>,
+        watch: Option<Watch>,
+    ) -> Result<ToolResult, Error> {
         let agent = self.active_agent(&caller.agent).await?;
         self.tools.find(&tool, &agent.settings).map_err(Error::NoSuchTool)?;
-        let id = agent.id.clone();
-        Ok(match self.run_directly(agent, caller, vec![Call::new(tool, arguments)]).await {
-            Err(Error::NeedsAnswers(pending)) => awaiting(&id, pending.first().ok_or(StoreError::Gone)?),
-            answered => answered?.pop().ok_or(StoreError::Gone)?.1,
-        })
+        let mut answered = self.run_directly(agent, caller, vec![Call::new(tool, arguments)], watch).await?;
+        Ok(answered.pop().ok_or(StoreError::Gone)?.1)
     }
 
     /// Runs calls as a round would, and returns their results in order. If any needs a person, none runs.
     pub async fn call(&self, caller: Caller, calls: Vec<Call>) -> Result<Vec<(Call, ToolResult)>, Error> {
-        self.run_directly(self.active_agent(&caller.agent).await?, caller, calls).await
+        self.run_directly(self.active_agent(&caller.agent).await?, caller, calls, None).await
     }
 
     /// Opens an interactive terminal. The audit log notes that, but not what is typed.
@@ -90,6 +112,7 @@ impl Bridge {
         agent: Agent,
         caller: Caller,
         calls: Vec<Call>,
+        watch: Option<Watch>,
     ) -> Result<Vec<(Call, ToolResult)>, Error> {
         for _ in &calls {
             self.call_rates.count(&agent.id, "calls_per_minute", agent.settings.calls_per_minute)?;
@@ -103,18 +126,23 @@ impl Bridge {
                     None => OpenCall { call, stage: Stage::New },
                 });
             }
-            let (feed, cancel) = bridge.direct_scope(&agent.id, caller.conversation).await;
+            let (feed, with_conversation) = bridge.direct_scope(&agent.id, caller.conversation).await;
             // Once and beforehand, so that later calls do not bring back a conversation that is deleted meanwhile.
             if let Some(feed) = &feed
                 && bridge.store.conversation(&feed.key).await?.is_none()
             {
                 feed.commit(&*bridge.store, Vec::new(), vec![Change::OpenConversation]).await?;
             }
-            let dispatch = Dispatch::direct(&bridge, &agent, feed.as_deref(), &cancel, caller.seed.is_some());
+            let cancel = watch.as_ref().map(|watch| watch.cancel.child_token()).unwrap_or_default();
+            let dispatch = Dispatch::direct(&bridge, &agent, feed.as_deref(), &cancel, caller.seed.is_some())
+                .with_sink(watch.as_ref().map(|watch| &*watch.output));
             let names: Vec<_> = open.iter().map(|open| open.call.tool.clone()).collect();
-            let mut calls = dispatch.prepare(open);
-            bridge.take_answers(&dispatch, &agent, feed.as_deref(), &mut calls).await?;
-            let (answered, _) = dispatch.run(calls).await?;
+            let running = async {
+                let mut calls = dispatch.prepare(open);
+                bridge.take_answers(&dispatch, &agent, feed.as_deref(), &mut calls).await?;
+                Ok::<_, Error>(dispatch.run(calls).await?.0)
+            };
+            let answered = passing_on(&with_conversation, &cancel, running).await?;
             // The caller's vendor knows a `tool_call` by that name.
             Ok(answered
                 .into_iter()
@@ -185,6 +213,17 @@ impl Bridge {
         let cancel = feed.work.lock().await.direct_calls.clone();
         (Some(feed), cancel)
     }
+}
+
+/// Runs `work` to its end, and meanwhile passes a cancel on, since a token can have only one parent.
+async fn passing_on<T>(from: &CancellationToken, to: &CancellationToken, work: impl Future<Output = T>) -> T {
+    let mut work = std::pin::pin!(work);
+    tokio::select! {
+        biased;
+        () = from.cancelled() => to.cancel(),
+        outcome = &mut work => return outcome,
+    }
+    work.await
 }
 
 /// The result of a call that cannot run before a person has answered.

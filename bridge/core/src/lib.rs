@@ -44,6 +44,6 @@ pub mod usage;
 pub mod web;
 
 pub use bridge::{Bridge, Parts};
-pub use direct::Caller;
+pub use direct::{Caller, Watch};
 pub use error::Error;
 pub use queue::{Accepted, NewMessage, Origin};

@@ -11,8 +11,9 @@ use crate::config::Environment;
 use crate::traces::Traces;
 
 /// Below `info`, these log whole requests, with whatever secrets those hold.
-const NEVER_VERBOSE: &str = "bollard=info,h2=info,hyper=info,hyper_util=info,reqwest=info,rustls=info,\
-    tokio_tungstenite=info,tungstenite=info,twilight_gateway=info";
+/// `rmcp` does so at `info` too, and logs a client's ordinary cancel as an error.
+const NEVER_VERBOSE: &str = "bollard=info,h2=info,hyper=info,hyper_util=info,reqwest=info,rmcp=off,\
+    rustls=info,tokio_tungstenite=info,tungstenite=info,twilight_gateway=info";
 
 /// Starts the log, and traces if they are asked for.
 pub fn start(environment: &Environment) -> anyhow::Result<Option<Traces>> {

@@ -41,6 +41,8 @@ enum Command {
     Shell(commands::shell::Options),
     /// Copy a file into or out of an agent's sandbox
     Cp(commands::cp::Options),
+    /// Serve an agent's tools to an MCP client on standard input and output
+    Mcp(commands::mcp::Options),
     /// List, create, change and delete agents, and see what they used and did
     Agents(admin::Options<admin::agents::Action>),
     /// Make and revoke keys that reach only one agent
@@ -81,6 +83,7 @@ async fn run(command_line: CommandLine) -> anyhow::Result<ExitCode> {
         Command::Exec(options) => commands::exec::run(config, options).await,
         Command::Shell(options) => commands::shell::run(config, options).await,
         Command::Cp(options) => commands::cp::run(config, options).await,
+        Command::Mcp(options) => commands::mcp::run(config, options).await,
         Command::Agents(options) => admin::agents::run(config, options).await,
         Command::Keys(options) => admin::keys::run(config, options).await,
         Command::Secrets(options) => admin::secrets::run(config, options).await,

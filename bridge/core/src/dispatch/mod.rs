@@ -74,6 +74,9 @@ pub struct Ready {
     pub checked: Result<Checked, String>,
 }
 
+/// Takes the next piece of a call's output, already redacted. It must not block.
+pub type OutputSink = dyn Fn(&str) + Send + Sync;
+
 /// A call that waits for a person.
 pub type Held = (Ready, Hold);
 
@@ -109,6 +112,7 @@ pub struct Dispatch<'a> {
     cancel: &'a CancellationToken,
     keeps_results: bool,
     redactor: Redactor,
+    sink: Option<&'a OutputSink>,
 }
 
 impl<'a> Dispatch<'a> {
@@ -119,7 +123,13 @@ impl<'a> Dispatch<'a> {
         cancel: &'a CancellationToken,
         keeps_results: bool,
     ) -> Self {
-        Self { bridge, agent, feed, turn: None, cancel, keeps_results, redactor: agent.secrets.redactor() }
+        let redactor = agent.secrets.redactor();
+        Self { bridge, agent, feed, turn: None, cancel, keeps_results, redactor, sink: None }
+    }
+
+    /// Live output goes to `sink` as well as to the conversation.
+    pub fn with_sink(self, sink: Option<&'a OutputSink>) -> Self {
+        Self { sink, ..self }
     }
 
     pub fn in_turn(
@@ -264,9 +274,14 @@ impl<'a> Dispatch<'a> {
         let request = self.request(call.id.clone(), &call.tool, checked).await?;
         let live = Mutex::new(Live::default());
         let show = |Output { stream, text }| {
-            if let Some(feed) = self.feed
-                && let Some(text) = live.lock().admit(stream, text, &self.redactor)
-            {
+            if self.feed.is_none() && self.sink.is_none() {
+                return;
+            }
+            let Some(text) = live.lock().admit(stream, text, &self.redactor) else { return };
+            if let Some(sink) = self.sink {
+                sink(&text);
+            }
+            if let Some(feed) = self.feed {
                 feed.show(
                     self.turn,
                     EventKind::CallOutput { call: call.id.clone(), tool: call.tool.clone(), stream, text },

@@ -5,6 +5,7 @@ pub(crate) mod ask_user;
 mod notify_user;
 #[cfg(test)]
 mod reference;
+mod risks;
 mod schema;
 mod scope;
 mod tool_call;
@@ -12,7 +13,7 @@ mod tool_search;
 mod web_fetch;
 mod web_search;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -34,6 +35,14 @@ use crate::web::Web;
 /// Longer than the deadline of any call.
 pub(crate) const MAX_DEADLINE: Duration = Duration::from_secs(660);
 
+/// These serve the bridge's own loop: they reach its user, or keep its list of tools short.
+const OF_THE_LOOP: [&str; 4] = [
+    ask_user::AskUser::NAME,
+    notify_user::NotifyUser::NAME,
+    tool_search::ToolSearch::NAME,
+    tool_call::ToolCall::NAME,
+];
+
 pub struct Tools(Vec<Registered>);
 
 /// A tool, with its type erased.
@@ -50,6 +59,15 @@ pub struct Registered {
     fit_schema: fn(&mut Schema, Limits),
     examine: fn(Value, Vec<String>) -> Result<Checked, String>,
     interrupted: fn(Interruption) -> Option<Value>,
+    /// Found when first asked for.
+    risks: OnceLock<Vec<Risk>>,
+}
+
+/// A tool as it is offered to a client that has a model and a user of its own.
+pub struct Standalone {
+    pub schema: ToolSchema,
+    /// Those that its calls can have. Empty if they are not known.
+    pub risks: Vec<Risk>,
 }
 
 /// A call whose arguments are in order.
@@ -164,6 +182,16 @@ impl Tools {
         self.schemas_where(settings, |_| true)
     }
 
+    /// With those that are on demand, and without those that only the bridge's own loop needs.
+    pub fn standalone(&self, settings: &Settings) -> Vec<Standalone> {
+        let offer = |tool: &Registered| {
+            let risks =
+                tool.risks.get_or_init(|| risks::find(tool).into_iter().map(|(risk, _)| risk).collect());
+            Standalone { schema: tool.schema(settings), risks: risks.clone() }
+        };
+        self.enabled(settings).filter(|tool| !is_of_the_loop(tool.name)).map(offer).collect()
+    }
+
     pub(crate) fn core_schemas(&self, settings: &Settings) -> Vec<ToolSchema> {
         self.schemas_where(settings, |tool| tool.offer == Offer::Core || settings.tools.names(tool.name))
     }
@@ -234,6 +262,11 @@ impl Tools {
     }
 }
 
+/// Whether only the bridge's own loop needs the tool of this name.
+pub fn is_of_the_loop(name: &str) -> bool {
+    OF_THE_LOOP.contains(&name)
+}
+
 /// The argument that best says what a call does, for a line that shows it to a person.
 pub fn gist(arguments: &Map<String, Value>) -> Option<&str> {
     ["command", "url", "file_path", "directory_path", "pattern", "query", "code", "patch", "action"]
@@ -255,6 +288,7 @@ impl Registered {
             fit_schema: T::fit_schema,
             examine,
             interrupted: |how| serde_json::to_value(T::interrupted(how)?).ok(),
+            risks: OnceLock::new(),
         }
     }
 

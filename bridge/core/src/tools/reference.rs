@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use serde_json::{Value, json};
 
+use super::risks::{is_required, properties};
 use super::*;
 
 const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/reference.md");
@@ -16,9 +17,6 @@ parameter. [Tools](tools.md) has the rules for all, and leads to how each behave
 
 This page is generated: after changing a tool, run `GANGWAY_UPDATE_DOCS=1 tests/run the_reference`.
 ";
-
-/// A patch is parsed with its arguments, so not any text will do.
-const SAMPLE_PATCH: &str = "--- x\n+++ x\n@@\n-x\n";
 
 #[test]
 fn the_reference_is_current() {
@@ -34,7 +32,7 @@ fn the_reference_is_current() {
 fn section(tool: &Registered) -> String {
     let ToolSchema { name, description, parameters } = tool.schema(&Settings::default());
     let offer = if tool.offer == Offer::OnDemand { " On demand." } else { "" };
-    let mut text = format!("\n## {name}\n\n{description}\n\nRisk: {}.{offer}\n", risks(tool, &parameters));
+    let mut text = format!("\n## {name}\n\n{description}\n\nRisk: {}.{offer}\n", describe_risks(tool));
     if properties(&parameters).next().is_some() {
         text += "\n| Parameter | Takes | Default | Meaning |\n|---|---|---|---|\n";
         add_rows(&mut text, "", &parameters);
@@ -64,52 +62,10 @@ fn add_rows(table: &mut String, prefix: &str, schema: &Value) {
     }
 }
 
-/// Found by trying a call with each parameter, and each choice of one.
-fn risks(tool: &Registered, schema: &Value) -> String {
-    let risk = |arguments: Value| {
-        let checked = tool.check(serde_json::from_value(arguments).unwrap(), &Settings::default()).ok()?;
-        Some(format!("`{}`", json!(checked.risk).as_str().unwrap()))
-    };
-    let mut causes: Vec<(String, Vec<String>)> = vec![(risk(sample(schema)).unwrap(), Vec::new())];
-    for (name, inner) in properties(schema) {
-        let tries = match inner["enum"].as_array() {
-            Some(choices) => {
-                choices.iter().map(|one| (one.clone(), format!("`{}`", one.as_str().unwrap()))).collect()
-            }
-            None => vec![(sample(inner), format!("`{name}`"))],
-        };
-        for (value, cause) in tries {
-            let mut arguments = sample(schema);
-            arguments[name] = value;
-            let Some(risk) = risk(arguments) else { continue };
-            match causes.iter_mut().find(|(known, _)| *known == risk) {
-                Some((_, others)) => others.push(cause),
-                None => causes.push((risk, vec![cause])),
-            }
-        }
-    }
-    let exceptions = causes[1..].iter().map(|(risk, causes)| format!("; {risk} with {}", causes.join(", ")));
-    causes[0].0.clone() + &exceptions.collect::<String>()
-}
-
-/// A value that the schema takes, with only what it requires.
-fn sample(schema: &Value) -> Value {
-    match schema["type"].as_str().unwrap() {
-        "string" => schema["enum"].get(0).cloned().unwrap_or_else(|| json!("x")),
-        "integer" => json!(1),
-        "boolean" => json!(true),
-        "array" => json!([sample(&schema["items"])]),
-        _ => properties(schema)
-            .filter(|(name, _)| is_required(schema, name))
-            .map(|(name, inner)| (name, if name == "patch" { json!(SAMPLE_PATCH) } else { sample(inner) }))
-            .collect(),
-    }
-}
-
-fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    schema["properties"].as_object().into_iter().flatten()
-}
-
-fn is_required(schema: &Value, name: &str) -> bool {
-    schema["required"].as_array().is_some_and(|names| names.iter().any(|required| required == name))
+fn describe_risks(tool: &Registered) -> String {
+    let named = |risk: &Risk| format!("`{}`", json!(risk).as_str().unwrap());
+    let found = risks::find(tool);
+    let exceptions =
+        found[1..].iter().map(|(risk, causes)| format!("; {} with `{}`", named(risk), causes.join("`, `")));
+    named(&found[0].0) + &exceptions.collect::<String>()
 }

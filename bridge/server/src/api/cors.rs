@@ -38,6 +38,11 @@ pub fn layer(origins: Vec<Origin>) -> CorsLayer {
         .allow_origin(AllowOrigin::predicate(is_allowed))
         .allow_methods(AllowMethods::mirror_request())
         .allow_headers(AllowHeaders::mirror_request())
-        .expose_headers([CONTENT_DISPOSITION, RETRY_AFTER, HeaderName::from_static("x-request-id")])
+        .expose_headers([
+            CONTENT_DISPOSITION,
+            RETRY_AFTER,
+            HeaderName::from_static("x-request-id"),
+            HeaderName::from_static("mcp-session-id"),
+        ])
         .max_age(PREFLIGHT_LIFE)
 }

@@ -15,6 +15,7 @@ mod idempotency;
 mod keys;
 mod links;
 mod list;
+mod mcp;
 mod messages;
 mod models;
 mod observe;
@@ -86,6 +87,7 @@ pub fn router(
         .merge(pending::routes())
         .merge(events::routes())
         .merge(tools::routes())
+        .merge(mcp::routes())
         .merge(files::routes())
         .merge(sandbox::routes())
         .merge(shell::routes())

@@ -1,6 +1,7 @@
 //! The HTTP API, as the commands use it.
 
 mod address;
+pub mod mcp;
 pub mod pending;
 pub mod shell;
 pub mod shell_result;
@@ -251,6 +252,16 @@ impl Client {
 }
 
 async fn send(request: RequestBuilder, patience: Duration) -> Result<Response> {
+    let sent = timeout(patience, request.send()).await.map_err(ClientError::broken)?;
+    let response = sent.map_err(ClientError::broken)?;
+    let status = response.status();
+    if status.is_success() || status == StatusCode::SWITCHING_PROTOCOLS {
+        return Ok(response);
+    }
+    Err(refusal(status, read(response).await.unwrap_or_default()))
+}
+
+fn refusal(status: StatusCode, body: Value) -> ClientError {
     #[derive(Deserialize)]
     struct Refusal {
         error: Problem,
@@ -263,22 +274,18 @@ async fn send(request: RequestBuilder, patience: Duration) -> Result<Response> {
         pending: Vec<PendingId>,
     }
 
-    let sent = timeout(patience, request.send()).await.map_err(ClientError::broken)?;
-    let response = sent.map_err(ClientError::broken)?;
-    let status = response.status();
-    if status.is_success() || status == StatusCode::SWITCHING_PROTOCOLS {
-        return Ok(response);
-    }
     // Any other body is from a proxy in between.
-    let Refusal { error: Problem { code, mut message, mut pending } } =
-        read(response).await.map_err(|_| ClientError::Broken(status.to_string()))?;
+    let Ok(Refusal { error: Problem { code, mut message, mut pending } }) = serde_json::from_value(body)
+    else {
+        return ClientError::Broken(status.to_string());
+    };
     if status == StatusCode::UNAUTHORIZED {
         message =
             "the bridge does not know this key. Set GANGWAY_API_KEY to its admin key, or unset it if the \
                    bridge runs on this host"
                 .to_owned();
     }
-    Err(ClientError::Refused { code, message, pending: pending.pop() })
+    ClientError::Refused { code, message, pending: pending.pop() }
 }
 
 async fn fetch<T: DeserializeOwned>(request: RequestBuilder, patience: Duration) -> Result<T> {

@@ -7,6 +7,7 @@ pub mod chat;
 pub mod cp;
 pub mod doctor;
 pub mod exec;
+pub mod mcp;
 pub mod purge;
 pub mod serve;
 pub mod shell;
