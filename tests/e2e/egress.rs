@@ -89,8 +89,9 @@ async fn everyday_programs_reach_routes_with_no_proxy_settings() {
         ("echo by name | nc -N raw.test 7", "BY NAME\n"),
         ("echo by address | nc -N 198.18.200.1 7", "BY ADDRESS\n"),
         ("yes | head -c 30000000 | nc -N raw.test 7 | grep -c Y", "15000000\n"),
+        // More at once than a runner opens, so some wait. Idle ones that curl kept would hold their places for good.
         (
-            "curl -sS -Z --parallel-max 300 --parallel-immediate --no-progress-meter 'http://site.test/simple/tiny/?[1-600]' | grep -o tiny-1 | wc -l",
+            "curl -sS -Z -H 'Connection: close' --parallel-max 300 --parallel-immediate --no-progress-meter 'http://site.test/simple/tiny/?[1-600]' | grep -o tiny-1 | wc -l",
             "600\n",
         ),
     ] {
