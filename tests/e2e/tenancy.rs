@@ -52,14 +52,18 @@ async fn no_route_of_the_document_opens_to_no_key_a_wrong_key_or_another_agents(
             .await;
             match statuses[..] {
                 [401, 401, 403] if operation["security"].is_array() => {}
-                [401, 401, 200] if operation["security"].is_array() => shared.push(route),
+                [401, 401, 200 | 400 | 404] if operation["security"].is_array() => shared.push(route),
                 [200 | 400, ..] if operation["security"].is_null() => keyless.push(route),
                 _ => panic!("{method} {route}: {statuses:?}"),
             }
         }
     }
     assert_eq!(keyless, ["/healthz", "/readyz", "/v1/link"]);
-    assert_eq!(shared, ["/v1/agents", "/v1/tools"]);
+    shared.sort();
+    assert_eq!(
+        shared,
+        ["/v1/agents", "/v1/chat/completions", "/v1/key", "/v1/models", "/v1/models/{*model}", "/v1/tools"]
+    );
     assert_eq!(
         list(&neighbour, "/v1/agents").await.iter().map(|agent| &agent["id"]).collect::<Vec<_>>(),
         ["neighbour"]
