@@ -43,5 +43,5 @@ function startOver() {
 /** @param {HTMLElement} screen */
 function show(screen) {
   fill(document.body, screen, liveRegions);
-  screen.querySelector("input")?.focus();
+  screen.querySelector(/** @type {"input"} */ ("input:not([hidden])"))?.focus();
 }

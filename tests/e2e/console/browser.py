@@ -103,7 +103,9 @@ def go_to(page, name):
 
 
 def sign_in(page, key):
-    page.get_by_label("Key", exact=True).fill(key)
+    field = page.get_by_label("Key", exact=True)
+    expect(field).to_be_focused()
+    field.fill(key)
     page.keyboard.press("Enter")
 
 

@@ -75,7 +75,7 @@ fn here() -> PathBuf {
 
 /// The Python environment that has Playwright.
 fn environment() -> PathBuf {
-    let folder = cache().join("gangway/extras/playwright");
+    let folder = cache().join("gangway/playwright");
     assert!(folder.is_dir(), "{} is missing: run the tests with tests/run", folder.display());
     folder
 }
