@@ -35,6 +35,7 @@ mod on_demand;
 mod openai;
 mod operations;
 mod own_keys;
+mod own_tools;
 mod processes;
 mod repl;
 mod research;

@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt};
 use gangway_tests::client::{Client, outcome};
 use gangway_tests::provider::{CACHED_TOKENS, INPUT_TOKENS, MODELS, OUTPUT_TOKENS, Provider, Seen, Step};
 use gangway_tests::site::Site;
-use gangway_tests::{assert_has, assert_lacks, eventually};
+use gangway_tests::{assert_has, assert_lacks, eventually, python};
 use reqwest::{Method, RequestBuilder, StatusCode};
 use serde_json::{Value, json};
 
@@ -380,4 +380,33 @@ async fn a_late_follower_catches_up_on_the_reply_and_the_output_so_far() {
     let events = late("text.delta").await;
     assert_eq!(events.last().unwrap()["text"], "Half");
     assert!(events.iter().all(|event| event["type"] != "call.output"));
+}
+
+#[tokio::test]
+async fn the_documented_chat_works_with_the_official_sdk() {
+    let provider = Provider::start().await;
+    let bridge = provider.setup().start().await;
+    provider.script([
+        Step::shell("uname"),
+        Step::text("Linux."),
+        Step::shell("echo 9 GB"),
+        Step::text("Plenty."),
+    ]);
+    let [example] = python::examples("docs/openai.md").try_into().unwrap();
+    let more = r#"
+import openai
+assert "gangway:plain" in [model.id for model in client.models.list()]
+assert client.models.retrieve("anthropic/claude-sonnet-5-6").owned_by == "gangway"
+for stream, kind in [(False, openai.InternalServerError), (True, openai.APIError)]:
+    try:
+        list(client.chat.completions.create(model="gangway", messages=messages[:1], stream=stream))
+    except kind as error:
+        print("", error.code, end="")
+"#;
+    provider.script([Step::error(401, "bad key"), Step::error(401, "bad key")]);
+    let printed = python::run(&bridge, &format!("{example}\n{more}"), &[]).await;
+    assert_eq!(printed, "Linux.\nPlenty. provider_key_refused provider_key_refused");
+    assert_eq!(provider.seen()[3].results.len(), 2);
+    assert_eq!(provider.seen().len(), 6, "the SDK must not retry a turn");
+    assert_eq!(count(&bridge.client, "/v1/agents/openai:user-42/conversations").await, 1);
 }

@@ -6,6 +6,7 @@
 pub mod bridge;
 pub mod chat;
 pub mod client;
+pub mod clock;
 pub mod engine;
 pub mod extras;
 pub mod git_server;

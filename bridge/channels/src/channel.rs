@@ -108,6 +108,7 @@ async fn run(
     });
     insist(|| channel.resume_outbox()).await;
     insist(|| channel.resume_inbox()).await;
+    tokio::spawn(channel.clone().deliver_unprompted().in_current_span());
     let intake = Intake(channel.clone());
     loop {
         let start = Instant::now();

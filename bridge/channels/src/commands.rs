@@ -13,12 +13,16 @@ use crate::markup::Document;
 use crate::platform::{COMMANDS, Message};
 use crate::relay::Relayed;
 
+const MAX_SKILL_LINE_BYTES: usize = 120;
+
 #[derive(Debug, PartialEq)]
 pub enum Command<'a> {
     New,
     Stop,
     Model(Option<&'a str>),
     Status,
+    /// With a name after it, it is a message for the agent.
+    Skills,
     /// Without a value it changes nothing, since a stray tap on a menu must not allow the call that waits.
     Auto(Option<bool>),
     Forget,
@@ -35,6 +39,7 @@ impl<'a> Command<'a> {
             ("stop", []) => Self::Stop,
             ("model", [] | [_]) => Self::Model(arguments.first().copied()),
             ("status", []) => Self::Status,
+            ("skill" | "skills", []) => Self::Skills,
             ("auto", [] | ["on" | "off"]) => Self::Auto(arguments.first().map(|word| *word == "on")),
             ("forget", []) => Self::Forget,
             ("help" | "start", [] | [_]) => Self::Help,
@@ -50,6 +55,7 @@ impl Channel {
         let is_admin = self.config.is_admin(from);
         Ok(match command {
             Command::Help => self.help(),
+            Command::Skills => self.list_skills(&key).await?,
             Command::Status => self.status(&key).await?,
             Command::Stop => match self.stop(self.turns_to_stop(message, is_admin)).await? {
                 0 => reply.plain("Nothing of yours is running here."),
@@ -88,6 +94,32 @@ impl Channel {
                 reply.plain(&format!("Answers forgotten: {count}."))
             }
         })
+    }
+
+    /// The bridge knows `/name`. A chat also has `!name`, and `/skill name` for platforms with a fixed menu.
+    pub async fn with_skill_as_slash(&self, key: &ConversationKey, text: &str) -> Result<String, Error> {
+        let Some(command) = text.trim().strip_prefix(['/', '!']) else { return Ok(text.to_owned()) };
+        let named =
+            command.strip_prefix("skill").filter(|rest| rest.starts_with(char::is_whitespace)).map(str::trim);
+        let (slash, agent) =
+            (format!("/{}", named.unwrap_or(command)), self.bridge.active_agent(&key.agent).await?);
+        match (self.bridge.shelf(&agent).skill_called(&slash).await?, named) {
+            (Some(_), _) => Ok(slash),
+            (None, None) => Ok(text.to_owned()),
+            (None, Some(_)) => {
+                let prefix = self.platform.manner().command_prefix;
+                Err(Error::Invalid(format!("there is no such skill, and {prefix}skill lists them")))
+            }
+        }
+    }
+
+    async fn list_skills(&self, key: &ConversationKey) -> Result<Document, Error> {
+        let prefix = self.platform.manner().command_prefix;
+        let intro = Document::default().plain("To run a skill, write its name and what else to tell it.\n");
+        Ok(self.bridge.skills(&key.agent).await?.iter().fold(intro, |list, skill| {
+            let about = text::preview(&skill.description, MAX_SKILL_LINE_BYTES);
+            list.plain("\n").code(&format!("{prefix}{}", skill.name)).plain(&format!(" {about}"))
+        }))
     }
 
     pub async fn is_auto_approved(&self, key: &ConversationKey) -> bool {

@@ -73,7 +73,15 @@ impl Channel {
 
     /// Starts another conversation there. `name` is the same at each attempt, so that a repeat does nothing more.
     pub async fn renew_conversation(&self, person: &Person, place: &Place, name: &str) -> Result<(), Error> {
-        Ok(self.set_note(&self.seat(person, place)?.1, &name).await?)
+        let (first, seat) = self.seat(person, place)?;
+        if let Ok(agent) = self.bridge.agent(&first.agent).await {
+            let (old, new) =
+                (self.conversation(person, place).await?, id(format!("{}:{name}", first.conversation))?);
+            let mut shelf = self.bridge.hold_shelf(&agent).await;
+            shelf.move_jobs(&old.conversation, &new).await?;
+            shelf.commit().await?;
+        }
+        Ok(self.set_note(&seat, &name).await?)
     }
 
     pub fn is_agent_shared(&self, place: &Place) -> bool {
@@ -123,7 +131,7 @@ impl Channel {
         let Some(accepted) = accepted.filter(|accepted| accepted.turn.id == errand.seed.turn()) else {
             return Ok(false);
         };
-        self.relay(errand, route, voice, accepted.turn.id);
+        self.relay(&errand.id, &errand.message.from, route, voice, accepted.turn.id);
         Ok(true)
     }
 
@@ -139,11 +147,12 @@ impl Channel {
         };
         preface.extend(problems.iter().map(|problem| format!("\n[{problem}]")));
         let new = NewMessage {
-            text: text.to_owned(),
+            text: self.with_skill_as_slash(&route.key, text).await?,
             preface,
             author: Some(self.author(&message.from)),
             sender: Some(self.sender(&message.from)),
             attachments,
+            reply_to: Some(self.reply_to(&message.from, &route.to.place)),
             seed: Some(seed.clone()),
             ..NewMessage::default()
         };

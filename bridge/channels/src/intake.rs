@@ -6,7 +6,7 @@ use std::time::Duration;
 use gangway_core::conversation::ConversationKey;
 use gangway_core::event::now;
 use gangway_core::idempotency::Seed;
-use gangway_core::mailbox::Incoming;
+use gangway_core::mailbox::{Incoming, UnpromptedMail};
 use gangway_core::store::StoreError;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -86,6 +86,7 @@ impl Channel {
         for body in self.mailbox.unfinished_incoming(&self.bot).await? {
             match from_json(&body) {
                 Ok(errand) => self.queue(errand),
+                Err(_) if from_json::<UnpromptedMail>(&body).is_ok() => {}
                 Err(error) => tracing::error!(%error, "a stored message is passed over"),
             }
         }

@@ -21,6 +21,7 @@ mod relay;
 mod slack;
 mod status;
 mod telegram;
+mod unprompted;
 mod voice;
 
 pub use self::channel::Channels;

@@ -12,11 +12,12 @@ use crate::markup::{Dialect, Text};
 pub type Result<T> = std::result::Result<T, Failure>;
 
 /// The commands that every bot has, with what they do, for platforms that show a menu.
-pub const COMMANDS: [(&str, &str); 7] = [
+pub const COMMANDS: [(&str, &str); 8] = [
     ("new", "Start a new conversation; your files stay"),
     ("stop", "Stop what I am doing for you"),
     ("model", "Show the model, or switch to provider/name or default"),
     ("status", "Show what I am doing, and the state of your computer"),
+    ("skill", "List the skills, or run one by its name, with what else to tell it"),
     ("auto", "Show auto-approve for this conversation, or switch it on or off"),
     ("forget", "Forget your answers of always and never"),
     ("help", "Show what I can do"),

@@ -11,7 +11,8 @@ use gangway_core::Error;
 use gangway_core::conversation::ConversationKey;
 use gangway_core::event::{Event, EventKind, Seq};
 use gangway_core::message::ToolResult;
-use gangway_core::pending::{Pending, Request};
+use gangway_core::pending::{Approval, Pending, Request};
+use gangway_core::permissions::Cause;
 use gangway_core::store::StoreError;
 use gangway_core::turn::{StopReason, Turn, TurnId};
 use gangway_protocol::tools::Tool;
@@ -22,10 +23,10 @@ use tracing::Instrument;
 
 use crate::approval;
 use crate::channel::{Channel, insist};
-use crate::intake::{Errand, Route};
+use crate::intake::Route;
 use crate::markup::Document;
 use crate::outbox::Content;
-use crate::platform::{Address, Place};
+use crate::platform::{Address, Person, Place};
 use crate::progress::Progress;
 use crate::voice::Voice;
 
@@ -57,8 +58,9 @@ struct Relay<'a> {
 }
 
 impl Channel {
-    pub fn relay(self: &Arc<Self>, errand: &Errand, route: Route, voice: Voice, turn: TurnId) {
-        let (channel, id, from) = (self.clone(), errand.id.clone(), errand.message.from.clone());
+    /// `id` is that of the inbox's entry, which is finished with the turn.
+    pub fn relay(self: &Arc<Self>, id: &str, from: &Person, route: Route, voice: Voice, turn: TurnId) {
+        let (channel, id, from) = (self.clone(), id.to_owned(), from.clone());
         let (person, place, key) = (from.id.clone(), route.to.place.clone(), route.key.clone());
         self.relayed.lock().push(Relayed { person, place, key, turn: turn.clone() });
         let (is_working, watched) = watch::channel(false);
@@ -130,8 +132,8 @@ impl Relay<'_> {
                 self.is_working.send_replace(true);
                 false
             }
-            EventKind::AssistantMessage { text, calls, .. } => {
-                self.progress.remark = if calls.is_empty() { String::new() } else { text };
+            EventKind::AssistantMessage { text, .. } => {
+                self.progress.remark = text;
                 false
             }
             EventKind::CallStarted { call, tool, arguments } if !SELF_EVIDENT.contains(&tool.as_str()) => {
@@ -173,8 +175,9 @@ impl Relay<'_> {
 
     async fn ask(&mut self, seq: Seq, pending: Box<Pending>) -> Result<(), StoreError> {
         self.is_working.send_replace(false);
-        if let Request::Question(_) = pending.request {
-            // A question often makes no sense without the words before it.
+        if let Request::Question(_) | Request::Approval(Approval { cause: Cause::Plan, .. }) = pending.request
+        {
+            // A question or a plan often makes no sense without the words before it.
             let lead_in = Document::from_markdown(&std::mem::take(&mut self.progress.remark));
             self.voice.say(&format!("{seq} lead"), &lead_in).await?;
         }

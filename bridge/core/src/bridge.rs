@@ -27,6 +27,9 @@ const FLUSH_INTERVAL: Duration = Duration::from_secs(1);
 /// How late an approval or a question can expire.
 const PENDING_INTERVAL: Duration = Duration::from_secs(1);
 
+/// How late a job can start.
+const JOB_INTERVAL: Duration = Duration::from_secs(1);
+
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(10 * 60);
 
 /// Cheap to clone.
@@ -47,6 +50,8 @@ pub struct Parts {
     pub(crate) call_rates: Rates,
     pub(crate) turn_slots: Slots,
     pub(crate) chat_slots: Slots,
+    pub(crate) shelf_slots: Slots,
+    pub(crate) mail: tokio::sync::watch::Sender<()>,
     pub(crate) claims: Claims,
     pub(crate) configuring: tokio::sync::Mutex<()>,
     pub(crate) tasks: TaskTracker,
@@ -76,6 +81,8 @@ impl Bridge {
             call_rates: Rates::default(),
             turn_slots: Slots::default(),
             chat_slots: Slots::default(),
+            shelf_slots: Slots::default(),
+            mail: Default::default(),
             claims: Claims::default(),
             configuring: Default::default(),
             tasks: TaskTracker::new(),
@@ -98,6 +105,7 @@ impl Bridge {
         }
         self.repeat(FLUSH_INTERVAL, |bridge| async move { bridge.records.flush_verdicts().await });
         self.repeat(PENDING_INTERVAL, |bridge| async move { bridge.expire_pending().await });
+        self.repeat(JOB_INTERVAL, |bridge| async move { bridge.start_due_jobs().await });
         self.repeat(EXPIRY_INTERVAL, |bridge| async move { bridge.expire().await });
         Ok(())
     }

@@ -12,6 +12,7 @@ use crate::agent::{AgentId, chosen_id};
 use crate::event::{Entry, Event, EventKind, Seq};
 use crate::feed::{Follower, next_read};
 use crate::message::Image;
+use crate::plan::Plan;
 use crate::store::Page;
 use crate::{Bridge, Error};
 
@@ -50,6 +51,10 @@ pub struct Conversation {
     pub working_directory: String,
     /// Whether calls that the preset would ask about run unasked.
     pub auto_approve: bool,
+    /// While it has one, only reads run.
+    pub plan: Option<Plan>,
+    /// For a sub-agent's, the conversation that started it.
+    pub parent: Option<ConversationId>,
 }
 
 impl Bridge {

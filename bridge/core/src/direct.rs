@@ -166,7 +166,7 @@ impl Bridge {
             while let Some(hold) = dispatch.gate(ready).await? {
                 let circumstances = match &hold {
                     Hold::Approval(doubt) => json!([doubt.cause, doubt.folder]),
-                    Hold::Question(_) => Value::Null,
+                    Hold::Question(_) | Hold::Relayed(_) => Value::Null,
                 };
                 let request = json!([index, circumstances, ready.call.tool, ready.call.arguments]);
                 match self.standing(agent, feed, request, dispatch.describe(ready, hold)).await? {

@@ -24,6 +24,10 @@ pub enum Error {
     NoSuchPending(String),
     #[error("this agent has no remembered answer `{0}` that this key may delete")]
     NoSuchRule(String),
+    #[error("this agent has no {kind} {name:?}")]
+    NoSuchItem { kind: &'static str, name: String },
+    #[error("this agent has reached its limit of {most} for the kind `{kind}`: delete or finish some first")]
+    ShelfFull { kind: &'static str, most: usize },
     #[error("this has been answered, cancelled or used already, or has expired")]
     NoLongerPending,
     #[error("nothing ran, since a person must first answer {}: then repeat the request", list(.0))]

@@ -11,6 +11,7 @@ use serde_json::{Map, Value};
 use crate::message::{AssistantMessage, CallId, Message, ToolResult, UserMessage};
 use crate::model::{Ending, ModelName, Prompt, Usage};
 use crate::pending::{Closing, Pending};
+use crate::shelf::task::TaskLine;
 use crate::turn::{StopReason, Turn, TurnId};
 
 /// An event's place in its conversation's log, counting from 1 without gaps.
@@ -55,6 +56,9 @@ pub enum EventKind {
     PendingClosed(Closing),
     #[serde(rename = "file.sent")]
     FileSent(SentFile),
+    /// The tasks that were last worked on in this conversation, after the agent has changed any.
+    #[serde(rename = "tasks.changed")]
+    TasksChanged { tasks: Vec<TaskLine> },
     /// Something that the bridge did or noticed, or that the agent tells its user in mid-turn.
     #[serde(rename = "notice")]
     Notice {
@@ -124,6 +128,9 @@ pub enum Memo {
         earlier: Vec<Message>,
         message: UserMessage,
         prompt: Option<Prompt>,
+        /// The part of that prompt which lists the agent's shelf.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        index: Option<String>,
     },
     Reply {
         message: AssistantMessage,
@@ -135,6 +142,8 @@ pub enum Memo {
     Interjection(UserMessage),
     /// The model is told that it repeats itself.
     RepeatWarning(String),
+    /// The model is told that it still owes structured output.
+    Reminder(String),
     /// The model is told that its next reply is the last, and cannot call tools.
     LastReply {
         instruction: String,

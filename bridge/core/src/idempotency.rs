@@ -27,6 +27,12 @@ gangway_protocol::random_id!(
 );
 
 impl Seed {
+    /// For the work that a call starts, so that it is found again.
+    pub(crate) fn of_call(call: &CallId) -> Self {
+        let digest = digest(&[call.as_str().as_bytes()]);
+        Self::from_bits(std::array::from_fn(|byte| digest[byte]))
+    }
+
     /// The id of the turn that a message with this seed starts.
     pub fn turn(&self) -> TurnId {
         TurnId::from_bits(self.bits(0))

@@ -3,10 +3,15 @@
 use async_trait::async_trait;
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
 
+use crate::Bridge;
 use crate::agent::AgentId;
-use crate::store::{Serial, StoreError};
+use crate::conversation::ConversationKey;
+use crate::idempotency::Seed;
+use crate::store::{Change, Serial, StoreError};
+use crate::turn::TurnId;
 
 type Result<T> = std::result::Result<T, StoreError>;
 
@@ -50,6 +55,50 @@ pub trait Mailbox: Send + Sync {
     async fn expire_mail(&self, now: Timestamp) -> Result<()>;
 }
 
+/// Where a bot can be told to speak. The address is the bot's own affair.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReplyTo {
+    pub bot: String,
+    pub address: String,
+}
+
+/// The one kind of body that the bridge itself puts in an inbox.
+#[derive(Serialize, Deserialize)]
+pub struct UnpromptedMail {
+    pub id: String,
+    pub address: String,
+    pub key: ConversationKey,
+    pub what: Unprompted,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unprompted {
+    Turn(TurnId),
+    Notice(String),
+}
+
+impl ReplyTo {
+    pub(crate) fn mail(&self, key: &ConversationKey, what: Unprompted) -> Change {
+        let id = format!("{} unprompted {}", self.bot, Seed::random());
+        let mail = UnpromptedMail { id: id.clone(), address: self.address.clone(), key: key.clone(), what };
+        let body = serde_json::json!(mail).to_string();
+        Change::AddIncoming(Incoming { id, bot: self.bot.clone(), counts_for: None, body })
+    }
+}
+
+impl Bridge {
+    /// Changes whenever an inbox may have new [`UnpromptedMail`].
+    pub fn mail_announcements(&self) -> watch::Receiver<()> {
+        self.mail.subscribe()
+    }
+
+    pub(crate) fn announce_mail(&self) {
+        self.mail.send_replace(());
+    }
+}
+
+#[derive(Clone, Debug)]
 pub struct Incoming {
     pub id: String,
     pub bot: String,

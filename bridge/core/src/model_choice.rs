@@ -33,6 +33,30 @@ impl Bridge {
         Ok(models)
     }
 
+    /// The model that a skill, a profile or a call names. A name with no provider, such as `sonnet`, is only a wish.
+    pub(crate) async fn model_named(
+        &self,
+        agent: &Agent,
+        name: Option<&str>,
+    ) -> Result<Option<ModelName>, Error> {
+        let Some(name) = name.map(str::trim).filter(|name| !name.is_empty()) else { return Ok(None) };
+        if !name.contains('/') {
+            return Ok(self
+                .models_on_offer(&agent.id)
+                .await?
+                .into_iter()
+                .find(|model| model.name().contains(name)));
+        }
+        let model =
+            ModelName::try_from(name.to_owned()).map_err(|error| Error::Invalid(error.to_string()))?;
+        self.choose_model(agent, self.unless_default(agent, Some(model))).map(Some)
+    }
+
+    /// For asking again for a model that was chosen before. The default is allowed even if `models` does not list it.
+    pub(crate) fn unless_default(&self, agent: &Agent, model: Option<ModelName>) -> Option<ModelName> {
+        model.filter(|model| self.choose_model(agent, None).ok().as_ref() != Some(model))
+    }
+
     pub fn choose_model(&self, agent: &Agent, wanted: Option<ModelName>) -> Result<ModelName, Error> {
         if let Some(model) = &wanted {
             agent.check_model(model)?;

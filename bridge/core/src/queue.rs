@@ -9,12 +9,15 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use crate::attachment::{self, Attachment, MAX_ATTACHMENTS};
+use crate::bounds::{Bounds, Limit};
 use crate::conversation::ConversationKey;
 use crate::event::{Event, EventKind, SavedFile, Seq, now};
 use crate::feed::{Feed, Follower};
 use crate::idempotency::Seed;
+use crate::mailbox::ReplyTo;
 use crate::message::Message;
 use crate::model::{ModelName, ToolChoice};
+use crate::output::OutputSchema;
 use crate::pending::Closure;
 use crate::settings::PromptText;
 use crate::store::{Change, StoreError};
@@ -51,8 +54,20 @@ pub struct NewMessage {
     pub instructions: PromptText,
     /// For the first message of a conversation that does not start from nothing.
     pub origin: Option<Origin>,
+    /// Where the answers of jobs that this turn makes are to go.
+    pub reply_to: Option<ReplyTo>,
+    /// What the turn's `output` must fit.
+    pub output_schema: Option<OutputSchema>,
     /// With one, a repeat of the message finds the turn of the first.
     pub seed: Option<Seed>,
+}
+
+/// What goes with a message that the bridge sends itself, for a job or a sub-agent. It answers no waiting turn.
+#[derive(Default)]
+pub(crate) struct Errand {
+    pub bounds: Bounds,
+    /// To commit with it.
+    pub changes: Vec<Change>,
 }
 
 /// What a conversation takes over from another, or from a client.
@@ -102,6 +117,15 @@ pub struct Work {
 impl Bridge {
     /// Stores a message and queues its turn, or answers the turn that waits for its sender.
     pub async fn send(&self, key: &ConversationKey, message: NewMessage) -> Result<Accepted, Error> {
+        self.send_on_errand(key, message, None).await
+    }
+
+    pub(crate) async fn send_on_errand(
+        &self,
+        key: &ConversationKey,
+        message: NewMessage,
+        errand: Option<Errand>,
+    ) -> Result<Accepted, Error> {
         check_sizes(&message).map_err(Error::Invalid)?;
         let NewMessage {
             text,
@@ -113,6 +137,8 @@ impl Bridge {
             tool_choice,
             instructions,
             origin,
+            reply_to,
+            output_schema,
             seed,
         } = message;
         let turn = Turn::queued(seed.as_ref().map_or_else(TurnId::random, Seed::turn));
@@ -122,7 +148,16 @@ impl Bridge {
             return Ok(earlier);
         }
         let agent = self.active_agent(&key.agent).await?;
-        let model = self.choose_model(&agent, model)?;
+        let (mut bounds, changes) =
+            errand.map(|errand| (errand.bounds, Some(errand.changes))).unwrap_or_default();
+        let (shelf, redactor) = (self.shelf(&agent), agent.secrets.redactor());
+        let (text, author) = (redactor.text(text), author.map(|author| redactor.text(author)));
+        let skill = shelf.skill_called(&text).await?;
+        let wished = skill.as_ref().and_then(|(skill, _)| skill.model.as_deref());
+        let model = match self.model_named(&agent, wished).await? {
+            Some(model) => model,
+            None => self.choose_model(&agent, model)?,
+        };
         if let ToolChoice::Tool(name) = &tool_choice {
             self.tools
                 .find(name, &agent.settings)
@@ -133,20 +168,40 @@ impl Bridge {
         if !attachments.is_empty() || agent.settings.messages_per_minute.is_some() {
             check_room(&self.store.unfinished_turns(key).await?)?;
         }
-        self.message_rates.count(&agent.id, "messages_per_minute", agent.settings.messages_per_minute)?;
-
-        let redactor = agent.secrets.redactor();
-        let (text, author) = (redactor.text(text), author.map(|author| redactor.text(author)));
-        let told =
-            if preface.is_empty() { text.clone() } else { format!("{}\n\n{text}", redactor.text(preface)) };
+        if bounds.parent.is_none() {
+            self.message_rates.count(&agent.id, "messages_per_minute", agent.settings.messages_per_minute)?;
+        }
+        let mut told = Vec::from_iter((!preface.is_empty()).then(|| redactor.text(preface)));
+        let has_tool = self.tools.find("structured_output", &agent.settings).is_ok();
+        told.extend(output_schema.as_ref().map(|schema| prompt::for_output(schema, has_tool)));
+        told.push(match skill {
+            Some((skill, arguments)) => {
+                bounds =
+                    bounds.with(skill.tools.clone().map(|tools| Limit::of_skill(skill.name.as_str(), tools)));
+                shelf.instructions(&skill, arguments).await?
+            }
+            None => text.clone(),
+        });
         let files = attachment::save(&*self.sandboxes, &agent, &turn.id, attachments).await?;
         let attachments = files.iter().map(SavedFile::from).collect();
-        let message = prompt::user_message(&told, author.as_deref(), files, now(), &agent.settings);
+        let message =
+            prompt::user_message(&told.join("\n\n"), author.as_deref(), files, now(), &agent.settings);
         let sender = sender.or_else(|| author.clone());
         let event = EventKind::UserMessage { text, author, attachments };
         let feed = self.feeds.get(key);
-        let input = TurnInput { message, model, tool_choice, sender, instructions, origin };
-        self.outlive_caller(|bridge| async move { bridge.enqueue(feed, turn, input, event).await }).await
+        let input = TurnInput {
+            message,
+            model,
+            tool_choice,
+            sender,
+            instructions,
+            origin,
+            bounds,
+            reply_to,
+            output_schema,
+        };
+        self.outlive_caller(|bridge| async move { bridge.enqueue(feed, turn, input, event, changes).await })
+            .await
     }
 
     pub async fn turn(&self, key: &ConversationKey, id: &TurnId) -> Result<Turn, Error> {
@@ -214,12 +269,15 @@ impl Bridge {
         turn: Turn,
         input: TurnInput,
         event: EventKind,
+        of_errand: Option<Vec<Change>>,
     ) -> Result<Accepted, Error> {
         let mut work = feed.work.lock().await;
         let unfinished = self.store.unfinished_turns(&feed.key).await?;
         let follower = feed.clone().follow(self.store.clone());
-        if let Some(record) =
-            self.awaited_by(unfinished.first()).await?.filter(|record| record.sender == input.sender)
+        if let Some(record) = self
+            .awaited_by(unfinished.first())
+            .await?
+            .filter(|record| record.sender == input.sender && of_errand.is_none())
         {
             let closure = Closure::by_message(record, turn.id, event, input.message);
             let (newest, resumed) = self.close_in(&feed, &mut work, closure).await?;
@@ -235,8 +293,10 @@ impl Bridge {
         tracing::info!(turn = %turn.id, "turn queued");
         let entry = turn.entry(event, None);
         let folder = input.origin.as_ref().and_then(|origin| origin.working_directory.clone());
+        let parent = input.bounds.parent.as_ref().and_then(|parent| parent.conversation.clone());
         let mut changes = vec![Change::OpenConversation, Change::QueueTurn(turn.clone(), input.into())];
         changes.extend(folder.map(Change::SetWorkingDirectory));
+        changes.extend(parent.map(Change::SetParent).into_iter().chain(of_errand.unwrap_or_default()));
         let seq = feed.commit(&*self.store, vec![entry], changes).await?;
         self.ensure_worker(&feed, &mut work);
         Ok(Accepted { turn, seq, newest: seq, follower })
@@ -258,6 +318,10 @@ impl Bridge {
                 turn::meters::turn_finished(StopReason::Cancelled, None);
             } else if let Some(record) = self.awaited_by(Some(turn)).await? {
                 self.close_in(feed, &mut work, Closure::by_cancel(record, turn.id.clone())).await?;
+            } else if turn.status == TurnStatus::Waiting {
+                // A sub-agent, whose parent holds the approval.
+                let changes = vec![Change::CancelTurn(turn.id.clone())];
+                self.rouse(feed, &mut work, Some(turn.clone()), Vec::new(), changes).await?;
             } else {
                 // Stored first, so that a bridge that takes over goes on cancelling.
                 feed.commit(&*self.store, Vec::new(), vec![Change::CancelTurn(turn.id.clone())]).await?;

@@ -7,6 +7,7 @@ use crate::agent::{Agent, AgentId, SandboxId};
 use crate::audit::PendingVerdicts;
 use crate::secrets::{Secrets, Vault};
 use crate::settings::Settings;
+use crate::shelf::Library;
 use crate::store::{AgentRecord, Change, Commit, Order, Page, Span, Store, StoreError};
 use crate::usage::Charge;
 
@@ -29,6 +30,7 @@ pub struct Defaults {
     pub total_daily_tokens: Option<u64>,
     /// How long the audit log keeps an entry.
     pub audit_retention: Duration,
+    pub library: Library,
 }
 
 impl Records {

@@ -250,6 +250,12 @@ impl From<Zone> for String {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Globs(Vec<String>);
 
+impl From<Vec<String>> for Globs {
+    fn from(globs: Vec<String>) -> Self {
+        Self(globs)
+    }
+}
+
 impl Globs {
     pub fn all() -> Self {
         Self(vec!["*".to_owned()])

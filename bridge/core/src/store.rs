@@ -12,11 +12,14 @@ use crate::conversation::{Conversation, ConversationId, ConversationKey};
 use crate::event::{Entry, Event, Seq};
 use crate::idempotency::IdempotencyRecord;
 use crate::keys::{Key, KeyHash, KeyId};
+use crate::mailbox::Incoming;
 use crate::message::{CallId, ToolResult};
 use crate::pending::{Closing, PendingId, PendingRecord};
 use crate::permissions::Remembered;
+use crate::plan::Plan;
 use crate::resent::Exchanges;
 use crate::settings::Overrides;
+use crate::shelf::{ItemKey, Shelves};
 use crate::title::Title;
 use crate::turn::{Turn, TurnId, TurnInput};
 use crate::usage::{Charge, LedgerEntry, TokensOfDay};
@@ -24,7 +27,7 @@ use crate::usage::{Charge, LedgerEntry, TokensOfDay};
 type Result<T> = std::result::Result<T, StoreError>;
 
 #[async_trait]
-pub trait Store: Accounts + Exchanges + Send + Sync {
+pub trait Store: Accounts + Exchanges + Shelves + Send + Sync {
     async fn agent(&self, id: &AgentId) -> Result<Option<AgentRecord>>;
 
     /// In the order of their ids.
@@ -53,7 +56,7 @@ pub trait Store: Accounts + Exchanges + Send + Sync {
 
     async fn conversation(&self, key: &ConversationKey) -> Result<Option<Conversation>>;
 
-    /// In the order of their ids.
+    /// In the order of their ids, and without those of sub-agents.
     async fn conversations(&self, agent: &AgentId, page: &Page<ConversationId>) -> Result<Vec<Conversation>>;
 
     async fn delete_conversation(&self, key: &ConversationKey) -> Result<()>;
@@ -103,6 +106,9 @@ pub trait Store: Accounts + Exchanges + Send + Sync {
     async fn unfinished_direct_calls(&self) -> Result<Vec<CallRecord>>;
 
     async fn kept_call(&self, id: &CallId) -> Result<KeptCall>;
+
+    /// When a call was recorded.
+    async fn start_of_call(&self, id: &CallId) -> Result<Option<Timestamp>>;
 
     /// Makes all the changes durable, or none. Returns the `seq` of the conversation's newest event.
     async fn commit(&self, commit: Commit) -> Result<Seq>;
@@ -284,6 +290,16 @@ pub enum Change {
     SetAutoApprove(bool),
     SetTitle(Title),
     SetWorkingDirectory(String),
+    SetPlan(Option<Plan>),
+    SetParent(ConversationId),
+    /// Adds it, or replaces it.
+    PutItem {
+        key: ItemKey,
+        body: String,
+        due_at: Option<Timestamp>,
+    },
+    DeleteItem(ItemKey),
+    AddIncoming(Incoming),
     /// Replaces the conversation's checkpoint with one that covers all events so far, this commit's included.
     SetCheckpoint(Checkpoint),
 }

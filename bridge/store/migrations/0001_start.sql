@@ -31,10 +31,15 @@ CREATE TABLE conversations (
     last_seq BIGINT NOT NULL,
     working_directory TEXT NOT NULL,
     auto_approve BIGINT NOT NULL DEFAULT 0,
+    plan TEXT,
+    -- For a sub-agent's, the conversation that started it.
+    parent TEXT,
     created_at BIGINT NOT NULL,
     updated_at BIGINT NOT NULL,
-    PRIMARY KEY (agent, id)
+    PRIMARY KEY (agent, id),
+    FOREIGN KEY (agent, parent) REFERENCES conversations (agent, id) ON DELETE CASCADE
 );
+CREATE INDEX conversations_of_parent ON conversations (agent, parent);
 
 CREATE TABLE events (
     agent TEXT NOT NULL,
@@ -115,6 +120,18 @@ CREATE TABLE exchanges (
 CREATE INDEX exchanges_of_conversation ON exchanges (agent, conversation, seq);
 CREATE INDEX exchanges_by_message ON exchanges (agent, asked, at);
 CREATE INDEX exchanges_by_answer ON exchanges (agent, answered, at);
+
+-- Memories, skills, profiles, tasks and jobs.
+CREATE TABLE items (
+    agent TEXT NOT NULL REFERENCES agents (id) ON DELETE CASCADE,
+    kind TEXT NOT NULL,
+    name TEXT NOT NULL,
+    -- For a job that is to run.
+    due_at BIGINT,
+    body TEXT NOT NULL,
+    PRIMARY KEY (agent, kind, name)
+);
+CREATE INDEX due_items ON items (due_at) WHERE due_at IS NOT NULL;
 
 -- Calls, approvals and egress verdicts. Like the ledger's, its ids are microseconds since 1970, raised where needed to keep rising.
 CREATE TABLE audit (

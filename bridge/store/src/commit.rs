@@ -12,7 +12,8 @@ use serde_json::to_string as json;
 use sqlx::{AnyConnection, Row, query};
 
 use crate::queries::{Query, about};
-use crate::{Failure, SqlStore, accounts};
+use crate::shelves::about_item;
+use crate::{Failure, SqlStore, accounts, mailbox};
 
 type Result<T> = std::result::Result<T, Failure>;
 
@@ -156,7 +157,16 @@ fn statements(
         Change::SetTitle(title) => {
             about(key()?, "UPDATE conversations SET title = $3 WHERE agent = $1 AND id = $2").bind(title.as_str())
         }
-        Change::SetCheckpoint(checkpoint) => about(
+        Change::SetPlan(plan) => about(key()?, "UPDATE conversations SET plan = $3 WHERE agent = $1 AND id = $2").bind(plan.as_ref().map(json).transpose()?),
+Change::SetParent(parent) => about(key()?, "UPDATE conversations SET parent = $3 WHERE agent = $1 AND id = $2").bind(parent.as_str()),
+Change::PutItem { key, body, due_at } => about_item(
+    key,
+    "INSERT INTO items (agent, kind, name, body, due_at) VALUES ($1, $2, $3, $4, $5) \
+             ON CONFLICT (agent, kind, name) DO UPDATE SET body = excluded.body, due_at = excluded.due_at",
+).bind(body).bind(due_at.map(|at| at.as_millisecond())),
+Change::DeleteItem(key) => about_item(key, "DELETE FROM items WHERE agent = $1 AND kind = $2 AND name = $3"),
+Change::AddIncoming(incoming) => mailbox::add_incoming(incoming),
+Change::SetCheckpoint(checkpoint) => about(
             key()?,
             "INSERT INTO checkpoints (agent, conversation, seq, body) VALUES ($1, $2, $3, $4) \
              ON CONFLICT (agent, conversation) DO UPDATE SET seq = excluded.seq, body = excluded.body",

@@ -8,6 +8,7 @@ mod mailbox;
 mod open;
 mod queries;
 mod rows;
+mod shelves;
 #[cfg(test)]
 mod tests;
 

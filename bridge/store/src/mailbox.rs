@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use sqlx::{Row, query};
 
 use crate::accounts::{EXPIRED_AT_ONCE, serial};
+use crate::queries::Query;
 use crate::{SqlStore, rows};
 
 type Result<T> = std::result::Result<T, StoreError>;
@@ -20,16 +21,18 @@ const ID_LIFE: Duration = Duration::from_hours(7 * 24);
 
 const HEARD_LIFE: Duration = Duration::from_hours(24);
 
+/// Touches no row if its id is taken.
+pub fn add_incoming(Incoming { id, bot, counts_for, body }: &Incoming) -> Query<'static> {
+    let sql = "INSERT INTO chat_inbox (serial, id, bot, counts_for, body) \
+               SELECT CASE WHEN MAX(serial) >= $1 THEN MAX(serial) + 1 ELSE $1 END, $2, $3, $4, $5 FROM chat_inbox \
+               WHERE TRUE ON CONFLICT (id) DO NOTHING";
+    query(sql).bind(serial_at(now())).bind(id).bind(bot).bind(counts_for.as_deref()).bind(body)
+}
+
 #[async_trait]
 impl Mailbox for SqlStore {
     async fn add_incoming(&self, incoming: &Incoming) -> Result<bool> {
-        let sql = "INSERT INTO chat_inbox (serial, id, bot, counts_for, body) \
-                   SELECT CASE WHEN MAX(serial) >= $1 THEN MAX(serial) + 1 ELSE $1 END, $2, $3, $4, $5 FROM chat_inbox \
-                   WHERE TRUE ON CONFLICT (id) DO NOTHING";
-        let Incoming { id, bot, counts_for, body } = incoming;
-        let insert =
-            query(sql).bind(serial_at(now())).bind(id).bind(bot).bind(counts_for.as_deref()).bind(body);
-        Ok(self.write([insert]).await? > 0)
+        Ok(self.write([add_incoming(incoming)]).await? > 0)
     }
 
     async fn count_incoming(&self, bot: &str, person: &str, since: Timestamp) -> Result<u64> {

@@ -116,9 +116,7 @@ impl Store for SqlStore {
 
     async fn conversations(&self, agent: &AgentId, page: &Page<ConversationId>) -> Result<Vec<Conversation>> {
         let conversations =
-            query("SELECT * FROM conversations WHERE agent = $1 AND id > $2 ORDER BY id LIMIT $3")
-                .bind(agent.as_str())
-                .bind(page.after.as_ref().map_or("", ConversationId::as_str))
+            query("SELECT * FROM conversations WHERE agent = $1 AND id > $2 AND parent IS NULL ORDER BY id LIMIT $3").bind(agent.as_str()).bind(page.after.as_ref().map_or("", ConversationId::as_str))
                 .bind(i64::from(page.limit));
         self.all(conversations, rows::conversation).await
     }
@@ -217,6 +215,11 @@ impl Store for SqlStore {
     async fn kept_call(&self, id: &CallId) -> Result<KeptCall> {
         let call = query("SELECT kept_result FROM audit WHERE call = $1").bind(id.as_str());
         Ok(self.one(call, rows::kept_call).await?.unwrap_or(KeptCall::Unknown))
+    }
+
+    async fn start_of_call(&self, id: &CallId) -> Result<Option<Timestamp>> {
+        self.one(query("SELECT at FROM audit WHERE call = $1").bind(id.as_str()), |row| rows::time(row, "at"))
+            .await
     }
 
     async fn commit(&self, commit: Commit) -> Result<Seq> {

@@ -38,6 +38,8 @@ pub fn conversation(row: &AnyRow) -> Result<Conversation> {
         last_seq: count(row, "last_seq")?,
         working_directory: row.try_get("working_directory")?,
         auto_approve: count(row, "auto_approve")? > 0,
+        plan: json(row, "plan")?,
+        parent: id(row, "parent")?,
     })
 }
 

@@ -60,6 +60,9 @@ fn queue(turn: &Turn) -> Change {
             sender: None,
             instructions: Default::default(),
             origin: None,
+            bounds: Default::default(),
+            reply_to: None,
+            output_schema: None,
         }
         .into(),
     )

@@ -7,6 +7,7 @@ macro_rules! suite {
         suite!($fake: people::a_shared_place_is_quoted_and_only_people_who_address_the_bot_wake_it);
         suite!($fake: delivery::a_long_answer_arrives_whole_and_once_despite_faults);
         suite!($fake: delivery::neither_a_crash_nor_a_lost_connection_loses_or_repeats_anything);
+        suite!($fake: unprompted::a_jobs_answer_reaches_its_chat_once_and_a_skill_is_a_command);
     };
     ($fake:ty: $module:ident::$test:ident) => {
         #[tokio::test]
@@ -22,8 +23,9 @@ mod people;
 mod shared_layer;
 mod slack;
 mod telegram;
+mod unprompted;
 
-use gangway_tests::bridge::Bridge;
+use gangway_tests::bridge::{Bridge, Setup};
 use gangway_tests::chat::Fake;
 use gangway_tests::eventually;
 use gangway_tests::provider::{Provider, Seen, Step};
@@ -43,13 +45,17 @@ struct Bot<F> {
 impl<F: Fake> Bot<F> {
     /// `agent` and `channel` are lines for those tables.
     async fn start(agent: &str, channel: &str) -> Self {
+        Self::start_from(|setup| setup, agent, channel).await
+    }
+
+    async fn start_from(adjust: impl FnOnce(Setup) -> Setup, agent: &str, channel: &str) -> Self {
         let (fake, provider) = (F::start().await, Provider::start().await);
         provider.answer_with(obey);
         let table = format!("[channels.{}]\nadmins = ['{}']\n{channel}", F::NAME, F::id(ADMIN));
         let allow = (format!("{}_ALLOW", F::NAME.to_uppercase()), format!("{}, {}", F::id(1), F::id(2)));
         let setup =
             provider.setup().agent(agent).tables(&table).env(&allow.0, &allow.1).env("GANGWAY_LOG", "debug");
-        let bridge = fake.connect(setup).start().await;
+        let bridge = fake.connect(adjust(setup)).start().await;
         let bot = Self { fake, provider, bridge };
         eventually("the bot connects", async || bot.status().await["state"] == "connected").await;
         bot

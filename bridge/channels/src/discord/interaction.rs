@@ -146,6 +146,9 @@ fn describe((name, description): (&str, &str)) -> Value {
     let kind = CommandOptionType::String;
     let options = match name {
         "model" => json!([{"type": kind, "name": "name", "description": "provider/name, or default"}]),
+        "skill" => {
+            json!([{"type": kind, "name": "name", "description": "Its name, and what else to tell it"}])
+        }
         "auto" => {
             let choices = ["on", "off"].map(|state| json!({"name": state, "value": state}));
             json!([{"type": kind, "name": "state", "description": "On or off", "choices": choices}])

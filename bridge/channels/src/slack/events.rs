@@ -109,7 +109,11 @@ fn command(payload: &Value, from: Person) -> Option<Message> {
         from,
         place: place(&payload["channel_id"], &Value::Null)?,
         attention: Attention::Bot,
-        text: if Command::parse(&typed).is_some() { typed } else { "/help".to_owned() },
+        text: if Command::parse(&typed).is_some() || typed.starts_with("/skill ") {
+            typed
+        } else {
+            "/help".to_owned()
+        },
         quote: None,
         files: Vec::new(),
     })

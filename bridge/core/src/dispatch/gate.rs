@@ -6,6 +6,7 @@ use gangway_protocol::tools::file_read::FileRead;
 use gangway_protocol::tools::{Interruption, Risk, Tool};
 
 use super::{Dispatch, Ready, Stage};
+use crate::conversation::{Conversation, ConversationKey};
 use crate::message::{Call, CallId, ToolResult};
 use crate::pending::{Deed, MAX_SHOWN_BYTES, Pending, Question};
 use crate::permissions::{Cause, Doubt, Verdict};
@@ -15,6 +16,8 @@ use crate::tools::{Checked, Work};
 pub enum Hold {
     Approval(Doubt),
     Question(Question),
+    /// What a sub-agent of the call waits for.
+    Relayed(Box<Pending>),
 }
 
 impl Dispatch<'_> {
@@ -29,6 +32,10 @@ impl Dispatch<'_> {
         }
         if let Err(switched_off) = self.bridge.tools.find(&ready.call.tool, &self.agent.settings) {
             ready.stage = Stage::Settled(ToolResult::error(switched_off).into());
+            return Ok(None);
+        }
+        if let Some(refusal) = self.out_of_bounds(&ready.call.tool, checked.risk).await? {
+            ready.stage = Stage::Settled(ToolResult::error(refusal).into());
             return Ok(None);
         }
         let verdict = self.judge(&ready.call.tool, checked.risk, checked).await?;
@@ -62,6 +69,7 @@ impl Dispatch<'_> {
         let checked = checked.as_ref().map_err(|_| StoreError::Gone)?;
         Ok(match hold {
             Hold::Question(question) => Pending::question(self.agent, &call.tool, question),
+            Hold::Relayed(pending) => pending.passed_up(self.agent),
             Hold::Approval(doubt) => {
                 let deed = Deed {
                     tool: &call.tool,
@@ -79,6 +87,27 @@ impl Dispatch<'_> {
         self.interrupted(call, Interruption::Cancelled, "Cancelled before it started.".to_owned())
     }
 
+    async fn out_of_bounds(&self, tool: &str, risk: Risk) -> Result<Option<String>, StoreError> {
+        if let Some(why) = self.bounds.refusal(tool) {
+            return Ok(Some(format!("Not run: {why}.")));
+        }
+        let plan = if risk == Risk::Read {
+            None
+        } else {
+            self.users_conversation().await?.and_then(|known| known.plan)
+        };
+        Ok(plan.map(|plan| plan.refusal().to_owned()))
+    }
+
+    /// The one whose plan and auto-approve hold, which for a sub-agent is its parent's.
+    async fn users_conversation(&self) -> Result<Option<Conversation>, StoreError> {
+        let Some(conversation) = self.bounds.parent.as_ref().and_then(|parent| parent.conversation.clone())
+        else {
+            return self.conversation().await;
+        };
+        self.bridge.store.conversation(&ConversationKey { agent: self.agent.id.clone(), conversation }).await
+    }
+
     async fn judge(&self, tool: &str, risk: Risk, checked: &Checked) -> Result<Verdict, StoreError> {
         let permissions = self.agent.permissions(tool);
         if permissions.allow_all(risk) {
@@ -86,7 +115,7 @@ impl Dispatch<'_> {
         }
         let conversation = self.conversation().await?;
         let folder = conversation.as_ref().map_or(HOME, |known| &known.working_directory);
-        let is_automatic = conversation.as_ref().is_some_and(|known| known.auto_approve);
+        let is_automatic = self.users_conversation().await?.is_some_and(|known| known.auto_approve);
         Ok(match permissions.judge(risk, &checked.subjects, folder) {
             Verdict::Ask(Doubt { cause: Cause::Preset, .. }) if is_automatic => Verdict::Allow,
             verdict => verdict,

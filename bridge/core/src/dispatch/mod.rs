@@ -1,7 +1,9 @@
 //! The one path that every call takes, from any entrance: parse, authorize, record, run, redact, cap, record.
 
+mod delegate;
 mod gate;
 mod record;
+mod sleep;
 mod task;
 
 use std::collections::VecDeque;
@@ -16,16 +18,18 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+use self::delegate::Delegated;
 pub use self::gate::Hold;
 use crate::Bridge;
 use crate::agent::Agent;
+use crate::bounds::Bounds;
 use crate::conversation::Conversation;
 use crate::event::EventKind;
 use crate::feed::Feed;
 use crate::message::{Arguments, Call, CallId, ToolResult, UserMessage};
 use crate::model::Usage;
 use crate::pending::{Closing, PendingId};
-use crate::sandbox::Delivery;
+use crate::sandbox::{Delivery, Lease};
 use crate::secrets::Redactor;
 use crate::store::{Change, StoreError};
 use crate::tools::{Checked, MAX_DEADLINE, Work};
@@ -112,6 +116,9 @@ pub struct Dispatch<'a> {
     cancel: &'a CancellationToken,
     keeps_results: bool,
     redactor: Redactor,
+    bounds: &'a Bounds,
+    /// The turn's hold on the sandbox.
+    lease: Option<&'a Mutex<Option<Lease>>>,
     sink: Option<&'a OutputSink>,
 }
 
@@ -124,7 +131,18 @@ impl<'a> Dispatch<'a> {
         keeps_results: bool,
     ) -> Self {
         let redactor = agent.secrets.redactor();
-        Self { bridge, agent, feed, turn: None, cancel, keeps_results, redactor, sink: None }
+        Self {
+            bridge,
+            agent,
+            feed,
+            turn: None,
+            cancel,
+            keeps_results,
+            redactor,
+            bounds: Bounds::NONE,
+            lease: None,
+            sink: None,
+        }
     }
 
     /// Live output goes to `sink` as well as to the conversation.
@@ -140,6 +158,10 @@ impl<'a> Dispatch<'a> {
         cancel: &'a CancellationToken,
     ) -> Self {
         Self { turn: Some(turn), ..Self::direct(bridge, agent, Some(feed), cancel, false) }
+    }
+
+    pub fn within(self, bounds: &'a Bounds, lease: &'a Mutex<Option<Lease>>) -> Self {
+        Self { bounds, lease: Some(lease), ..self }
     }
 
     /// A `tool_call` is replaced by the call that it names, which keeps its id.
@@ -182,6 +204,7 @@ impl<'a> Dispatch<'a> {
         calls: &mut VecDeque<Ready>,
     ) -> Result<(Vec<Answered>, Option<Held>), StoreError> {
         let may_share = calls.front().is_some_and(Ready::is_parallel);
+        let pause = CancellationToken::new();
         let (mut group, mut held) = (Vec::new(), None);
         while let Some(mut next) =
             calls.pop_front_if(|next| group.is_empty() || (may_share && next.is_parallel()))
@@ -197,9 +220,41 @@ impl<'a> Dispatch<'a> {
                 }
                 None => {}
             }
-            group.push(self.answer(next).boxed());
+            group.push(self.answer_or_pause(next, &pause).boxed());
         }
-        Ok((futures::stream::iter(group).buffered(MAX_PARALLEL_CALLS).try_collect().await?, held))
+        let outcomes: Vec<_> =
+            futures::stream::iter(group).buffered(MAX_PARALLEL_CALLS).try_collect().await?;
+        let (mut answered, mut relayed) = (Vec::new(), None);
+        for outcome in outcomes {
+            match outcome {
+                Ok(one) => answered.push(one),
+                Err(waiting) => relayed = relayed.or(waiting),
+            }
+        }
+        Ok((answered, relayed.or(held)))
+    }
+
+    /// A call for a sub-agent stays open if it, or one beside it, needs a person.
+    async fn answer_or_pause(
+        &self,
+        ready: Ready,
+        pause: &CancellationToken,
+    ) -> Result<Result<Answered, Option<Held>>, StoreError> {
+        let (
+            Ok(Checked { work: Work::Delegate(order), .. }),
+            Stage::New | Stage::Allowed(_) | Stage::SentTo(_),
+        ) = (&ready.checked, &ready.stage)
+        else {
+            return self.answer(ready).await.map(Ok);
+        };
+        if pause.is_cancelled() && !matches!(ready.stage, Stage::SentTo(_)) {
+            return Ok(Err(None));
+        }
+        self.begin(&ready.call, &ready.stage).await?;
+        Ok(match self.delegate(&ready.call, order, pause).await? {
+            Delegated::Answered(answered) => Ok(*answered),
+            Delegated::Paused(pending) => Err(pending.map(|pending| (ready, Hold::Relayed(pending)))),
+        })
     }
 
     /// Parses a call, or says why it cannot run.
@@ -222,17 +277,53 @@ impl<'a> Dispatch<'a> {
             (Stage::Answered(result), _) => {
                 Ok(Answered { call, result: *result, sent: None, usage: Usage::default() })
             }
+            (
+                stage @ (Stage::New | Stage::Allowed(_) | Stage::SentTo(_)),
+                Ok(checked @ Checked { work: Work::Sleep(length), .. }),
+            ) => {
+                self.begin(&call, &stage).await?;
+                self.sleep(&call, length, &checked).await
+            }
             (Stage::SentTo(boot), checked) => self.send(&call, &boot, checked.ok()).await,
             (Stage::Settled(result), _) => self.conclude(&call, *result, None).await,
             (_, Ok(Checked { work: Work::Notify(text), .. })) => self.notify(&call, text).await,
-            (_, Ok(checked @ Checked { work: Work::Task(_), .. })) => {
-                // No runner has this boot, so it only marks the call as begun.
-                let (entry, changes) = self.started(&call, Some(&BootId::random()));
-                self.commit(vec![entry], changes).await?;
+            (_, Ok(ref checked @ Checked { work: Work::Edit(ref edit), .. })) => {
+                self.edit(&call, checked, &**edit).await
+            }
+            (stage, Ok(checked @ Checked { work: Work::Task(_), .. })) => {
+                self.begin(&call, &stage).await?;
                 self.perform(&call, Some(checked)).await
             }
             (_, Ok(checked)) => self.start(&call, checked).await,
             (_, Err(reason)) => self.conclude(&call, ToolResult::error(reason), None).await,
+        }
+    }
+
+    /// Records a call that runs in the bridge, unless an earlier attempt has.
+    async fn begin(&self, call: &Call, stage: &Stage) -> Result<(), StoreError> {
+        if let Stage::SentTo(_) = stage {
+            return Ok(());
+        }
+        // No runner has this boot, so it only marks the call as begun.
+        let (entry, changes) = self.started(call, Some(&BootId::random()));
+        self.commit(vec![entry], changes).await
+    }
+
+    /// For a call that only waits. Any call that needs the sandbox holds it for itself.
+    fn let_sandbox_rest(&self) {
+        self.lease.map(|lease| lease.lock().take());
+    }
+
+    /// Shows a piece of a running call's output, which holds no secret.
+    fn show(&self, call: &Call, stream: OutputStream, text: String) {
+        if let Some(sink) = self.sink {
+            sink(&text);
+        }
+        if let Some(feed) = self.feed {
+            feed.show(
+                self.turn,
+                EventKind::CallOutput { call: call.id.clone(), tool: call.tool.clone(), stream, text },
+            );
         }
     }
 
@@ -277,15 +368,8 @@ impl<'a> Dispatch<'a> {
             if self.feed.is_none() && self.sink.is_none() {
                 return;
             }
-            let Some(text) = live.lock().admit(stream, text, &self.redactor) else { return };
-            if let Some(sink) = self.sink {
-                sink(&text);
-            }
-            if let Some(feed) = self.feed {
-                feed.show(
-                    self.turn,
-                    EventKind::CallOutput { call: call.id.clone(), tool: call.tool.clone(), stream, text },
-                );
+            if let Some(text) = live.lock().admit(stream, text, &self.redactor) {
+                self.show(call, stream, text);
             }
         };
         let (finished, stored) = match self

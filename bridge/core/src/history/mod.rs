@@ -8,18 +8,24 @@ mod size;
 mod tests;
 mod transcript;
 
+use gangway_protocol::tools::Tool;
 use gangway_protocol::tools::send_file::SentFile;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 pub use self::shorten::Cuts;
 use self::size::Gauge;
 pub use self::size::{Room, bytes_for_one_message};
 pub use self::transcript::SummaryRequest;
+use crate::bounds::Limit;
 use crate::dispatch::{OpenCall, Stage};
 use crate::event::{Entry, EventKind, Memo};
 use crate::message::{AssistantMessage, Call, CallId, CallResult, Image, Message, ToolResult, UserMessage};
 use crate::model::{Ending, ModelName, Prompt, Usage};
 use crate::pending::{Closing, Outcome};
+use crate::plan;
+use crate::tools::skill::{Skill, SkillDetails};
+use crate::tools::structured_output::StructuredOutput;
 use crate::turn::StopReason;
 use crate::turn::repeats::Repeats;
 
@@ -33,6 +39,9 @@ const MAX_IMAGE_BYTES: usize = 16_000_000;
 #[derive(Default, Serialize, Deserialize)]
 pub struct History {
     pub prompt: Prompt,
+    /// The part of `prompt` that lists the shelf, until the list is to be made anew.
+    #[serde(default)]
+    pub index: Option<String>,
     /// How far the newest turn has come.
     pub turn: Progress,
     model: Option<ModelName>,
@@ -61,6 +70,12 @@ pub struct Progress {
     /// Why the next reply is the last, if it is.
     pub last_reply: Option<StopReason>,
     pub files: Vec<SentFile>,
+    pub output: Option<Value>,
+    /// How often the model was told that the output is missing.
+    pub reminders: u32,
+    /// From the skills that it has run.
+    pub limits: Vec<Limit>,
+    pub model: Option<ModelName>,
 }
 
 struct Slot {
@@ -101,7 +116,11 @@ impl History {
     pub fn apply(&mut self, entry: Entry) {
         self.unsaved_events += 1;
         match (entry.kind, entry.memo) {
-            (EventKind::TurnStarted { model, .. }, Some(Memo::Opening { earlier, message, prompt })) => {
+            (
+                EventKind::TurnStarted { model, .. },
+                Some(Memo::Opening { earlier, message, prompt, index }),
+            ) => {
+                self.index = index.or(self.index.take());
                 self.messages.extend(earlier);
                 self.open_turn(model, prompt, message);
             }
@@ -113,12 +132,16 @@ impl History {
             }
             (EventKind::PendingClosed(closing), _) => self.settle(&closing, None),
             (EventKind::FileSent(file), _) => self.turn.files.push(file),
-            (EventKind::CallFinished { call, result, .. }, _) => self.answer(&call, result),
+            (EventKind::CallFinished { call, tool, result }, _) => self.answer(&call, &tool, result),
             (EventKind::AssistantMessage { usage, .. }, Some(Memo::Reply { message, ending })) => {
                 self.add_reply(message, ending, usage);
             }
             (_, Some(Memo::RepeatWarning(text))) => {
                 self.turn.was_warned = true;
+                self.add_user_message(UserMessage { text, images: Vec::new() });
+            }
+            (_, Some(Memo::Reminder(text))) => {
+                self.turn.reminders += 1;
                 self.add_user_message(UserMessage { text, images: Vec::new() });
             }
             (_, Some(Memo::LastReply { instruction, reason })) => {
@@ -137,12 +160,34 @@ impl History {
     }
 
     /// Takes a call's result. That of a direct call is no part of the history, and is passed over.
-    pub fn answer(&mut self, id: &CallId, result: ToolResult) {
+    pub fn answer(&mut self, id: &CallId, tool: &str, result: ToolResult) {
         self.unsaved_events += 1;
+        if !result.is_error {
+            self.heed(tool, &result);
+        }
         if let Some(slot) = self.round.iter_mut().find(|slot| slot.call.id == *id) {
             slot.result = Some(CallResult::new(id.clone(), result));
             if self.round.iter().all(|slot| slot.result.is_some()) {
                 self.close_round();
+            }
+        }
+    }
+
+    /// Takes note of a result that shapes the rest of its turn. These tools run in the bridge, so they can be believed.
+    fn heed(&mut self, tool: &str, result: &ToolResult) {
+        if tool == StructuredOutput::NAME {
+            self.turn.output = result.details.get("output").cloned();
+        } else if tool == Skill::NAME
+            && let Ok(SkillDetails { skills, is_running: true, model }) =
+                serde_json::from_value(result.details.clone().into())
+        {
+            let limits = skills
+                .into_iter()
+                .filter_map(|skill| Some(Limit::of_skill(skill.name.as_str(), skill.tools?)));
+            self.turn.limits.extend(limits);
+            if model.is_some() && model != self.model {
+                self.forget_reasoning();
+                (self.gauge.overflow, self.model, self.turn.model) = (None, model.clone(), model);
             }
         }
     }
@@ -201,8 +246,9 @@ impl History {
         }
     }
 
-    /// Takes a person's answer for the call that waited.
+    /// Takes a person's answer for the call that waited, or else for the plan.
     fn settle(&mut self, closing: &Closing, message: Option<UserMessage>) {
+        let Some(call) = &closing.call else { return self.add_user_message(plan::verdict(closing, message)) };
         if message.is_some() && closing.outcome == Outcome::Denied {
             // The rest of the round was planned before the user spoke.
             for slot in self.round.iter_mut().filter(|slot| matches!(slot.stage, Stage::New)) {
@@ -211,9 +257,7 @@ impl History {
                 );
             }
         }
-        if let Some(call) = &closing.call {
-            self.set_stage(call, Stage::after(closing, message));
-        }
+        self.set_stage(call, Stage::after(closing, message));
     }
 
     /// Adds the round's results. A call lacks one only if its turn had to be given up.

@@ -13,7 +13,7 @@ fn opening(model: &str, prompt: Option<Prompt>) -> Entry {
     let model = model.to_owned().try_into().unwrap();
     entry(
         EventKind::TurnStarted { model, auto_approve: false },
-        Some(Memo::Opening { earlier: Vec::new(), message, prompt }),
+        Some(Memo::Opening { earlier: Vec::new(), index: None, message, prompt }),
     )
 }
 

@@ -10,6 +10,7 @@ use crate::event::{Entry, EventKind, Memo, Seq, now};
 use crate::feed::Feed;
 use crate::message::UserMessage;
 use crate::permissions::Cause;
+use crate::plan::Plan;
 use crate::queue::Work;
 use crate::store::{Change, Commit, StoreError};
 use crate::turn::{Turn, TurnId, TurnStatus};
@@ -69,7 +70,8 @@ impl Closure {
             None => (None, None, None),
         };
         changes.push(Change::ClosePending { closing: closing.clone(), message: id });
-        if let Request::Approval(_) = pending.request {
+        if let Request::Approval(Approval { cause, .. }) = pending.request {
+            changes.extend((cause == Cause::Plan).then(|| Change::SetPlan(Plan::after(closing.outcome))));
             let kind = AuditKind::Approval { summary: pending.summary, closing: closing.clone() };
             changes.push(Change::Audit(agent, kind));
         }
@@ -161,10 +163,36 @@ impl Bridge {
 
     /// What the turn waits for, if anything.
     pub(crate) async fn awaited_by(&self, turn: Option<&Turn>) -> Result<Option<PendingRecord>, StoreError> {
-        match turn.and_then(|turn| turn.pending.first()) {
-            Some(pending) => self.store.pending(&pending.id).await,
-            None => Ok(None),
-        }
+        let Some((turn, pending)) = turn.and_then(|turn| Some((turn, turn.pending.first()?))) else {
+            return Ok(None);
+        };
+        // A sub-agent's is its parent's to have answered.
+        Ok(self.store.pending(&pending.id).await?.filter(|record| record.turn.as_ref() == Some(&turn.id)))
+    }
+
+    /// Ends an approval that is no longer wanted, if it is open.
+    pub(crate) async fn withdraw(&self, id: &PendingId) -> Result<(), StoreError> {
+        let Some(record) = self.store.pending(id).await? else { return Ok(()) };
+        self.close(Closure::new(record, Outcome::Cancelled)).await.map(drop)
+    }
+
+    /// Gives a sub-agent the answer that its parent got for it.
+    pub(crate) async fn hand_down(
+        &self,
+        key: &ConversationKey,
+        id: &TurnId,
+        closing: Closing,
+    ) -> Result<(), StoreError> {
+        let feed = self.feeds.get(key);
+        let mut work = feed.work.lock().await;
+        let waiting = self
+            .store
+            .turn(key, id)
+            .await?
+            .filter(|turn| turn.pending.iter().any(|open| open.id == closing.id));
+        let Some(waiting) = waiting else { return Ok(()) };
+        let closed = waiting.entry(EventKind::PendingClosed(closing), None);
+        self.rouse(&feed, &mut work, Some(waiting), vec![closed], Vec::new()).await.map(drop)
     }
 
     /// Returns the `seq` of `pending.closed`, and the turn as it now is.
@@ -180,8 +208,22 @@ impl Bridge {
             }
             None => None,
         };
-        let resumed = waiting.map(|turn| Turn { status: TurnStatus::Running, pending: Vec::new(), ..turn });
-        let (entries, mut changes) = closure.into_commit();
+        let (entries, changes) = closure.into_commit();
+        self.rouse(feed, work, waiting, entries, changes).await
+    }
+
+    /// Commits these, and with them sets a waiting turn going again.
+    pub(crate) async fn rouse(
+        &self,
+        feed: &Arc<Feed>,
+        work: &mut Work,
+        waiting: Option<Turn>,
+        entries: Vec<Entry>,
+        mut changes: Vec<Change>,
+    ) -> Result<(Seq, Option<Turn>), StoreError> {
+        let running =
+            |turn| Turn { status: TurnStatus::Running, pending: Vec::new(), text: String::new(), ..turn };
+        let resumed = waiting.map(running);
         changes.extend(resumed.clone().map(Change::UpdateTurn));
         let seq = feed.commit(&*self.store, entries, changes).await?;
         if resumed.is_some() {
@@ -216,6 +258,9 @@ impl Approval {
             ))
         };
         match decision {
+            Decision::Always | Decision::Never if self.cause == Cause::Plan => {
+                Err(Error::Invalid("a plan is allowed or denied once".to_owned()))
+            }
             Decision::Allow | Decision::Always if self.cause == Cause::AdminRule && !is_admin => {
                 forbidden("an operator's rule lets only an admin allow this call")
             }

@@ -42,7 +42,7 @@ pub struct Pending {
     pub id: PendingId,
     /// One line.
     pub summary: String,
-    /// The call that waits, if it is a turn's.
+    /// The call that waits, if it is a turn's or its sub-agent's.
     pub call: Option<CallId>,
     pub tool: String,
     #[serde(flatten)]
@@ -189,6 +189,30 @@ impl Pending {
         matches!(&self.request, Request::Approval(shown) if shown.cause >= doubt.cause && shown.working_directory == folder)
     }
 
+    /// `text` holds no secret.
+    pub(crate) fn plan(agent: &Agent, text: &str) -> Self {
+        let (working_directory, diff, warning, always, never) = Default::default();
+        let (arguments, detail) = (Map::new(), Some(visible(text)));
+        let approval = Approval {
+            risk: Risk::Execute,
+            cause: Cause::Plan,
+            arguments,
+            working_directory,
+            detail,
+            diff,
+            warning,
+            always,
+            never,
+        };
+        let first = text.lines().next().unwrap_or_default().trim_start_matches(['#', ' ']);
+        Self::new(agent, "plan", one_line(&format!("plan {first}")), Request::Approval(approval))
+    }
+
+    /// A sub-agent's, as its parent puts it. Its time starts now, since it may have waited behind another.
+    pub(crate) fn passed_up(self, agent: &Agent) -> Self {
+        Self { expires_at: expiry(agent), ..self }
+    }
+
     pub(crate) fn question(agent: &Agent, tool: &str, Question { question, choices }: Question) -> Self {
         let redactor = agent.secrets.redactor();
         let question = redactor.text(question);
@@ -197,7 +221,7 @@ impl Pending {
     }
 
     fn new(agent: &Agent, tool: &str, summary: String, request: Request) -> Self {
-        let expires_at = now() + std::time::Duration::from_secs(agent.settings.pending_seconds.get().into());
+        let expires_at = expiry(agent);
         Self { id: PendingId::random(), summary, call: None, tool: tool.to_owned(), request, expires_at }
     }
 
@@ -260,6 +284,10 @@ impl Bridge {
         self.agent(agent).await?;
         Ok(self.store.open_pending(agent, page).await?)
     }
+}
+
+fn expiry(agent: &Agent) -> Timestamp {
+    now() + std::time::Duration::from_secs(agent.settings.pending_seconds.get().into())
 }
 
 fn one_line(text: &str) -> String {

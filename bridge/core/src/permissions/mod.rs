@@ -114,6 +114,8 @@ pub enum Cause {
     Unclear,
     /// An operator's rule asks for an admin's answer.
     AdminRule,
+    /// It is a plan, and no call.
+    Plan,
 }
 
 impl Rule {

@@ -144,8 +144,7 @@ impl Bridge {
             }
         };
         let attachments = self.attachments_of(agent, message.enclosures).await?;
-        // The operator may have chosen a default that `models` does not list.
-        let model = Some(model).filter(|model| self.choose_model(agent, None).ok().as_ref() != Some(model));
+        let model = self.unless_default(agent, Some(model));
         let text = message.text;
         let message = NewMessage {
             text,

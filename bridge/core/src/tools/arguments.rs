@@ -3,6 +3,18 @@
 use gangway_protocol::text;
 use serde_json::{Map, Value};
 
+/// As the `contentMediaType` of a text parameter: any other value is taken too, as its JSON.
+pub const TAKES_JSON: &str = "application/json";
+
+/// Removes what only [`conform`] reads, and some providers refuse.
+pub fn hide_marks(schema: &mut Value) {
+    let parameters =
+        schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flat_map(Map::values_mut);
+    parameters
+        .filter_map(Value::as_object_mut)
+        .for_each(|parameter| drop(parameter.shift_remove("contentMediaType")));
+}
+
 /// Returns the arguments as the tool takes them, or a clause on what is wrong.
 pub fn conform(
     arguments: Map<String, Value>,
@@ -34,7 +46,9 @@ fn conform_object(
         // As JSON, a list of lines or globs would be a cell or a glob that nobody meant.
         let is_list_of_texts = value.get(0).is_some_and(Value::is_string);
         // A required text, such as a command, is too weighty to guess at.
-        if wanted["type"] == "string" && !value.is_string() && !is_list_of_texts && !is_required(&name) {
+        let is_harmless =
+            wanted["contentMediaType"] == TAKES_JSON || (!is_list_of_texts && !is_required(&name));
+        if wanted["type"] == "string" && !value.is_string() && is_harmless {
             value = value.to_string().into();
         }
         conformed.insert(name, conform_value(value, wanted, &path, notes)?);
@@ -68,6 +82,7 @@ fn conform_value(value: Value, schema: &Value, path: &str, notes: &mut Vec<Strin
             }
             None => Ok(text.into()),
         },
+        ("string", Value::Number(number)) if path.ends_with(']') => Ok(number.to_string().into()),
         ("boolean", value @ Value::Bool(_)) => Ok(value),
         ("integer", value) => {
             let minimum = schema["minimum"].as_f64().unwrap_or(f64::MIN);

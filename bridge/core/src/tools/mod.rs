@@ -2,12 +2,22 @@
 
 mod arguments;
 pub(crate) mod ask_user;
+pub(crate) mod cron;
+mod edit;
+mod memory;
 mod notify_user;
+mod plan;
 #[cfg(test)]
 mod reference;
 mod risks;
 mod schema;
 mod scope;
+pub(crate) mod skill;
+pub(crate) mod sleep;
+pub(crate) mod structured_output;
+pub(crate) mod subagent;
+mod subagent_profile;
+mod task;
 mod tool_call;
 mod tool_search;
 mod web_fetch;
@@ -24,6 +34,7 @@ use schemars::{Schema, SchemaGenerator};
 use serde_json::{Map, Value};
 use wildmatch::WildMatch;
 
+pub(crate) use self::edit::Edit;
 pub(crate) use self::scope::Scope;
 use crate::message::ToolResult;
 use crate::model::ToolSchema;
@@ -98,6 +109,9 @@ pub(crate) enum Work {
         arguments: Map<String, Value>,
     },
     Task(Arc<dyn Task>),
+    Edit(Arc<dyn Edit>),
+    Sleep(Duration),
+    Delegate(Arc<subagent::Subagent>),
 }
 
 /// Work that the bridge does itself. It is dropped at a cancel, and after a crash it is done again only if it only reads.
@@ -131,8 +145,17 @@ impl Default for Tools {
         let led = |tool: Registered| if tool.name == WebFetch::NAME { in_bridge::<WebFetch>() } else { tool };
         let own = [
             in_bridge::<web_search::WebSearch>(),
+            in_bridge::<memory::Memory>(),
             in_bridge::<ask_user::AskUser>(),
             in_bridge::<notify_user::NotifyUser>(),
+            in_bridge::<skill::Skill>(),
+            in_bridge::<subagent::Subagent>(),
+            in_bridge::<subagent_profile::SubagentProfile>(),
+            in_bridge::<task::TaskTool>(),
+            in_bridge::<plan::PlanTool>(),
+            in_bridge::<cron::Cron>(),
+            in_bridge::<sleep::Sleep>(),
+            in_bridge::<structured_output::StructuredOutput>(),
             in_bridge::<tool_search::ToolSearch>(),
             in_bridge::<tool_call::ToolCall>(),
         ];
@@ -269,7 +292,7 @@ pub fn is_of_the_loop(name: &str) -> bool {
 
 /// The argument that best says what a call does, for a line that shows it to a person.
 pub fn gist(arguments: &Map<String, Value>) -> Option<&str> {
-    ["command", "url", "file_path", "directory_path", "pattern", "query", "code", "patch", "action"]
+    ["command", "url", "file_path", "directory_path", "pattern", "query", "code", "patch", "task", "action"]
         .iter()
         .find_map(|name| arguments.get(*name)?.as_str())
 }
@@ -312,7 +335,8 @@ impl Registered {
     }
 
     fn schema(&self, settings: &Settings) -> ToolSchema {
-        let parameters = self.parameters(settings).to_value();
+        let mut parameters = self.parameters(settings).to_value();
+        arguments::hide_marks(&mut parameters);
         ToolSchema { name: self.name.to_owned(), description: self.description.clone(), parameters }
     }
 

@@ -1,17 +1,21 @@
 //! What a tool that runs in the bridge can see and do.
 
 use gangway_protocol::frames;
+use gangway_protocol::tools::file_read::FileRead;
+use gangway_protocol::tools::{Risk, Subject, Tool};
 use parking_lot::Mutex;
-use serde_json::Value;
+use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
 use crate::agent::Agent;
 use crate::asking::{AskError, Asking};
+use crate::bounds::Bounds;
 use crate::conversation::ConversationId;
-use crate::message::{Message, ToolResult, UserMessage};
+use crate::message::{CallId, Message, ToolResult, UserMessage};
 use crate::model::{ModelName, Prompt, Reply, Usage};
+use crate::permissions::Verdict;
 use crate::store::StoreError;
-use crate::turn::TurnId;
+use crate::turn::{TurnId, TurnInput};
 use crate::{Bridge, Error};
 
 pub(crate) struct Scope<'a> {
@@ -19,6 +23,7 @@ pub(crate) struct Scope<'a> {
     pub agent: &'a Agent,
     pub conversation: Option<&'a ConversationId>,
     pub turn: Option<&'a TurnId>,
+    pub bounds: &'a Bounds,
     /// This call as the runner would get it, for a tool that does part of its work there.
     pub request: frames::Call,
     /// How much content fits beside the notes on the arguments.
@@ -36,6 +41,68 @@ impl Scope<'_> {
     ) -> ToolResult {
         let mut request = frames::Call { arguments, ..self.request.clone() };
         adjust(&mut request.context);
+        self.send(request).await
+    }
+
+    /// What `file_read` gives for a file, if the agent may call that unasked.
+    pub async fn read_file(&self, path: &str, max_bytes: usize) -> Result<ToolResult, Error> {
+        let (tool, subjects) = (FileRead::NAME, [Subject::Path(path.to_owned())]);
+        let judged = self.agent.permissions(tool).judge(
+            Risk::Read,
+            &subjects,
+            &self.request.context.working_directory,
+        );
+        let refusal = match judged {
+            Verdict::Allow => self.bounds.refusal(tool),
+            Verdict::Ask(_) => Some("that needs approval: call it yourself".to_owned()),
+            Verdict::Deny(reason) => Some(reason),
+        };
+        if let Some(why) = refusal {
+            return Err(Error::Forbidden(format!("this counts as a `{tool}` call, and {why}")));
+        }
+        let given = Map::from_iter([
+            ("file_path".to_owned(), path.into()),
+            ("max_bytes".to_owned(), max_bytes.into()),
+            ("limit".to_owned(), max_bytes.into()),
+        ]);
+        let checked = self
+            .bridge
+            .tools
+            .find(tool, &self.agent.settings)
+            .and_then(|found| found.check(given, &self.agent.settings));
+        let arguments = checked.map_err(Error::Forbidden)?.arguments;
+        let result = self
+            .send(frames::Call {
+                id: CallId::random(),
+                tool: tool.to_owned(),
+                arguments,
+                ..self.request.clone()
+            })
+            .await;
+        if result.is_error { Err(Error::Invalid(result.content)) } else { Ok(result) }
+    }
+
+    /// A text file's absolute path, and all of its text.
+    pub async fn read_text(&self, path: &str, max_bytes: usize) -> Result<(String, String), Error> {
+        let details = Value::from(self.read_file(path, max_bytes).await?.details);
+        match (details["path"].as_str(), details["text"].as_str()) {
+            (Some(path), Some(text)) if details["next"].is_null() => Ok((path.to_owned(), text.to_owned())),
+            _ => Err(Error::Invalid(format!("{path:?} is not a text of at most {max_bytes} bytes"))),
+        }
+    }
+
+    /// The conversation that the user sees, which for a sub-agent is its parent's.
+    pub fn users_conversation(&self) -> Option<&ConversationId> {
+        self.bounds.parent.as_ref().map_or(self.conversation, |parent| parent.conversation.as_ref())
+    }
+
+    /// What the turn was asked, if there is one.
+    pub async fn input(&self) -> Result<Option<TurnInput>, Error> {
+        let Some(turn) = self.turn else { return Ok(None) };
+        Ok(Some(self.bridge.store.turn_order(turn).await?.ok_or(StoreError::Gone)?.input))
+    }
+
+    async fn send(&self, request: frames::Call) -> ToolResult {
         let (agent, cancel) = (self.agent.clone(), CancellationToken::new());
         let _cancel_when_dropped = cancel.clone().drop_guard();
         let running = self.bridge.outlive_caller(|bridge| async move {
@@ -55,15 +122,16 @@ impl Scope<'_> {
 
     /// The turn's model, or outside a turn the agent's.
     pub async fn model(&self) -> Result<ModelName, Error> {
-        match self.turn {
-            Some(turn) => Ok(self.bridge.store.turn_order(turn).await?.ok_or(StoreError::Gone)?.input.model),
-            None => self.bridge.choose_model(self.agent, None),
-        }
+        self.input()
+            .await?
+            .map_or_else(|| self.bridge.choose_model(self.agent, None), |input| Ok(input.model))
     }
 
     /// Puts one question to a model, with no tools and no secrets, within the budgets and on the ledger.
     pub async fn ask(&self, model: &ModelName, prompt: &Prompt, text: String) -> Result<Reply, AskError> {
-        let Self { agent, conversation, turn, .. } = *self;
+        let Self { agent, .. } = *self;
+        let (conversation, turn) =
+            (self.users_conversation(), self.bounds.parent_turn().unzip().1.or(self.turn));
         let messages =
             &[Message::User(UserMessage { text: agent.secrets.redactor().text(text), images: Vec::new() })];
         let reply =

@@ -66,7 +66,12 @@ impl Rounds {
             self.turn.usage += *usage;
             let charge =
                 Charge::for_reply(&self.feed.key, &self.turn.id, &self.input.model, self.payer(), *usage);
-            self.unstored_charge = Some(charge);
+            let parent = self.input.bounds.parent_turn().map(|(conversation, turn)| Charge {
+                conversation: Some(conversation.clone()),
+                turn: Some(turn.clone()),
+                ..charge.clone()
+            });
+            self.unstored_charge = parent.or(Some(charge));
         }
         outcome
     }

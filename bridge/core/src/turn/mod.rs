@@ -1,6 +1,7 @@
 //! Turns: all that follows from one message of the user.
 
 mod ask;
+mod finish;
 pub(crate) mod meters;
 pub(crate) mod repeats;
 mod rounds;
@@ -11,9 +12,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::rounds::run;
+use crate::bounds::Bounds;
 use crate::event::{Entry, EventKind, Memo};
+use crate::mailbox::ReplyTo;
 use crate::message::UserMessage;
 use crate::model::{ModelName, ToolChoice, Usage};
+use crate::output::OutputSchema;
 use crate::pending::Pending;
 use crate::queue::Origin;
 use crate::settings::PromptText;
@@ -40,7 +44,7 @@ pub struct Turn {
     pub usage: Usage,
     /// What `send_file` handed to the user.
     pub files: Vec<SentFile>,
-    /// Structured output. No tool gives any yet.
+    /// What `structured_output` handed in, or an answer that fits the message's `output_schema`.
     pub output: Option<serde_json::Value>,
     /// What it waits for a person to answer.
     pub pending: Vec<Pending>,
@@ -85,9 +89,12 @@ pub struct TurnInput {
     pub tool_choice: ToolChoice,
     /// Whose turn it is.
     pub sender: Option<String>,
-    /// The client's own.
+    /// The client's own, or a sub-agent's profile's.
     pub instructions: PromptText,
     pub origin: Option<Origin>,
+    pub bounds: Bounds,
+    pub reply_to: Option<ReplyTo>,
+    pub output_schema: Option<OutputSchema>,
 }
 
 impl Turn {

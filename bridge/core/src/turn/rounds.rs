@@ -7,6 +7,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Instant;
 
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::repeats::Repetition;
@@ -17,8 +18,9 @@ use crate::event::{Entry, EventKind, Memo};
 use crate::feed::Feed;
 use crate::history::History;
 use crate::message::Content;
-use crate::model::{Ending, ModelError, ModelErrorKind, Reply, ToolChoice};
+use crate::model::{Ending, ModelError, ModelErrorKind, Prompt, Reply, ToolChoice};
 use crate::pending::{Pending, PendingRecord};
+use crate::sandbox::Lease;
 use crate::store::{Change, StoreError};
 use crate::usage::Charge;
 use crate::{Bridge, Error, prompt};
@@ -37,15 +39,21 @@ pub async fn run(
     if order.is_cancelled {
         cancel.cancel();
     }
-    let _slot = cancel.run_until_cancelled(bridge.turn_slots.take(&feed.key.agent, limit)).await;
+    // A sub-agent runs in its parent's place, or parents could fill every slot and wait for ever.
+    let _slot = match order.input.bounds.parent_turn() {
+        Some(_) => None,
+        None => cancel.run_until_cancelled(bridge.turn_slots.take(&feed.key.agent, limit)).await,
+    };
     let agent = bridge.agent(&feed.key.agent).await?;
     if agent.settings.suspended {
         cancel.cancel();
     }
-    let _awake = bridge.sandboxes.lease(&agent);
+    let lease = Mutex::new(Some(bridge.sandboxes.lease(&agent)));
     let history = History::load(&*bridge.store, &feed.key).await?;
     let (input, start) = (order.input, Instant::now());
-    Rounds { bridge, feed, agent, turn, input, history, cancel, unstored_charge: None, start }.run().await
+    Rounds { bridge, feed, agent, turn, input, history, cancel, unstored_charge: None, lease, start }
+        .run()
+        .await
 }
 
 pub(super) struct Rounds {
@@ -57,6 +65,8 @@ pub(super) struct Rounds {
     pub history: History,
     pub cancel: CancellationToken,
     pub unstored_charge: Option<Charge>,
+    /// Given up while the turn only waits.
+    lease: Mutex<Option<Lease>>,
     start: Instant,
 }
 
@@ -108,49 +118,99 @@ impl Rounds {
 
     async fn open(&mut self) -> Result<(), Error> {
         self.turn.status = TurnStatus::Running;
-        let prompt =
-            prompt::prompt(&self.agent.settings, &self.input.instructions, &self.bridge.tools, self.window());
-        let prompt = Some(prompt).filter(|prompt| *prompt != self.history.prompt);
-        let auto_approve = self.bridge.conversation(&self.feed.key).await?.auto_approve;
-        let started = EventKind::TurnStarted { model: self.input.model.clone(), auto_approve };
+        let (prompt, index) = self.new_prompt().await?.unzip();
+        let conversation = self.bridge.conversation(&self.feed.key).await?;
+        let started = EventKind::TurnStarted {
+            model: self.input.model.clone(),
+            auto_approve: conversation.auto_approve,
+        };
         let earlier = self.input.origin.take().unwrap_or_default().messages;
-        self.record(started, Memo::Opening { earlier, message: self.input.message.clone(), prompt }).await
+        let opening = Memo::Opening { earlier, message: self.input.message.clone(), prompt, index };
+        // The user has spoken since they denied it.
+        let is_over = conversation.plan.is_some_and(|plan| plan.text.is_none());
+        self.record_all(
+            vec![self.turn.entry(started, Some(opening))],
+            Vec::from_iter(is_over.then_some(Change::SetPlan(None))),
+        )
+        .await
+    }
+
+    /// The prompt and its index of the shelf, unless the last will do. A change on the shelf alone is no reason to spoil
+    /// the provider's cache, since the model knows what it has saved itself.
+    async fn new_prompt(&self) -> Result<Option<(Prompt, String)>, Error> {
+        let Self { bridge, agent, input, history, .. } = self;
+        let with = |index| {
+            prompt::prompt(
+                &agent.settings,
+                &input.instructions,
+                &input.bounds,
+                index,
+                &bridge.tools,
+                self.window(),
+            )
+        };
+        if history.index.as_deref().is_some_and(|index| with(index) == history.prompt) {
+            return Ok(None);
+        }
+        let shelf = bridge.shelf(agent);
+        let has = |tool| {
+            agent.settings.tools.matches(tool)
+                && (input.bounds.parent.is_none() || input.bounds.refusal(tool).is_none())
+        };
+        let index = prompt::index(
+            &if has("memory") { shelf.memories(None).await? } else { Vec::new() },
+            &if has("skill") { shelf.skills().await? } else { Vec::new() },
+            &if has("subagent") { shelf.profiles().await? } else { Vec::new() },
+        );
+        Ok(Some((with(&index), index.clone())))
     }
 
     /// Gives each call of the last reply its one result, also after a cancel, unless one must wait for a person.
     async fn answer_calls(&mut self) -> Flow {
         loop {
-            let Self { bridge, feed, agent, turn, cancel, history, .. } = self;
-            let dispatch = Dispatch::in_turn(bridge, agent, feed, &turn.id, cancel);
+            let Self { bridge, feed, agent, turn, cancel, history, input, lease, .. } = self;
+            let bounds = input.bounds.clone().with(history.turn.limits.clone());
+            let dispatch = Dispatch::in_turn(bridge, agent, feed, &turn.id, cancel).within(&bounds, lease);
             let (answered, held) = dispatch.run(dispatch.prepare(history.open_calls())).await?;
             for Answered { call, result, sent, usage } in answered {
                 turn.usage += usage;
-                history.answer(&call.id, result);
+                history.answer(&call.id, &call.tool, result);
                 history.turn.files.extend(sent);
             }
             let pending = match held {
-                Some((ready, hold)) => Some(Pending {
-                    call: Some(ready.call.id.clone()),
-                    ..dispatch.describe(&ready, hold).await?
-                }),
+                Some((ready, hold)) => {
+                    let pending = dispatch.describe(&ready, hold).await?;
+                    // A sub-agent's names a call of its own.
+                    Some(Pending { call: pending.call.or(Some(ready.call.id)), ..pending })
+                }
                 None => None,
             };
-            turn.files.clone_from(&history.turn.files);
+            lease.lock().get_or_insert_with(|| bridge.sandboxes.lease(agent));
+            (turn.files, turn.output) = (history.turn.files.clone(), history.turn.output.clone());
+            if let Some(model) = &history.turn.model {
+                input.model = model.clone();
+            }
             let Some(pending) = pending else { return Ok(ControlFlow::Continue(())) };
-            if self.wait_for(pending).await? {
+            if self.wait_for(None, pending).await? {
                 return Ok(ControlFlow::Break(()));
             }
+            // The log knows which sub-agents have begun, and so must be stopped.
+            self.history = History::load(&*self.bridge.store, &self.feed.key).await?;
         }
     }
 
     /// Leaves the turn in the store, from where the answer takes it up. Returns false if it was cancelled first.
-    async fn wait_for(&mut self, pending: Pending) -> Result<bool, StoreError> {
+    pub(super) async fn wait_for(
+        &mut self,
+        reply: Option<Entry>,
+        pending: Pending,
+    ) -> Result<bool, StoreError> {
         let feed = self.feed.clone();
         let _no_cancel_meanwhile = feed.work.lock().await;
         if self.cancel.is_cancelled() {
             return Ok(false);
         }
-        let entry = self.turn.entry(EventKind::PendingOpened(pending.clone().into()), None);
+        let opened = self.turn.entry(EventKind::PendingOpened(pending.clone().into()), None);
         let waiting =
             Turn { status: TurnStatus::Waiting, pending: vec![pending.clone()], ..self.turn.clone() };
         let record = PendingRecord {
@@ -161,11 +221,14 @@ impl Rounds {
             pending,
             closing: None,
         };
-        let changes = vec![
-            Change::OpenPending { record: record.into(), fingerprint: None },
-            Change::UpdateTurn(waiting),
-        ];
-        feed.commit(&*self.bridge.store, vec![entry], changes).await.map(|_| true)
+        let mut changes = vec![Change::UpdateTurn(waiting)];
+        changes.extend(self.unstored_charge.take().map(Change::Charge));
+        if self.input.bounds.parent_turn().is_none() {
+            changes.push(Change::OpenPending { record: record.into(), fingerprint: None });
+        }
+        feed.commit(&*self.bridge.store, reply.into_iter().chain([opened]).collect(), changes)
+            .await
+            .map(|_| true)
     }
 
     /// Warns a model that repeats itself, and bars its tools once the turn has reached a limit.
@@ -222,11 +285,8 @@ impl Rounds {
             Ending::CutOff => self.history.turn.last_reply.unwrap_or(StopReason::MaxTokens),
             Ending::Complete => self.history.turn.last_reply.unwrap_or(StopReason::EndTurn),
         };
-        if text.is_empty() {
-            // Providers refuse an empty message in a history, so it is not stored.
-            return self.stop(reason, why_no_answer(reason).to_owned()).await;
-        }
-        self.end(Some(self.turn.entry(event, Some(memo))), self.turn.clone().finish(reason, text)).await
+        let reply = (!text.is_empty()).then(|| self.turn.entry(event, Some(memo)));
+        self.conclude(reply, text, reason).await
     }
 
     /// Mends the history if that is what the provider refused, and otherwise ends the turn.
@@ -247,9 +307,17 @@ impl Rounds {
     }
 
     pub(super) async fn record(&mut self, kind: EventKind, memo: Memo) -> Result<(), Error> {
-        let entry = self.turn.entry(kind, Some(memo));
-        self.commit(vec![entry.clone()], vec![Change::UpdateTurn(self.turn.clone())]).await?;
-        self.history.apply(entry);
+        self.record_all(vec![self.turn.entry(kind, Some(memo))], Vec::new()).await
+    }
+
+    pub(super) async fn record_all(
+        &mut self,
+        entries: Vec<Entry>,
+        mut changes: Vec<Change>,
+    ) -> Result<(), Error> {
+        changes.push(Change::UpdateTurn(self.turn.clone()));
+        self.commit(entries.clone(), changes).await?;
+        entries.into_iter().for_each(|entry| self.history.apply(entry));
         Ok(())
     }
 
@@ -284,21 +352,5 @@ impl Rounds {
     ) -> Result<(), StoreError> {
         let changes = self.unstored_charge.take().map(Change::Charge).into_iter().chain(changes).collect();
         self.feed.commit_once_there_is_room(&*self.bridge.store, entries, changes).await.map(drop)
-    }
-}
-
-fn why_no_answer(reason: StopReason) -> &'static str {
-    match reason {
-        StopReason::MaxRounds => {
-            "The limit of rounds was reached before an answer. Send a message to carry on."
-        }
-        StopReason::MaxTokens => {
-            "The model ran out of output tokens before an answer. Ask for less at a time."
-        }
-        StopReason::Loop => "The model kept repeating its calls and gave no answer. Try asking another way.",
-        StopReason::Refusal => "The model declined to answer.",
-        StopReason::EndTurn | StopReason::Budget | StopReason::Cancelled | StopReason::Error => {
-            "The model ended its turn without an answer."
-        }
     }
 }

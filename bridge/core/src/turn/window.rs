@@ -83,6 +83,8 @@ impl Rounds {
             }
         };
         self.history.replace_oldest(count, summary.ok(), room);
+        // What was saved in those messages must show in the next turn's prompt.
+        self.history.index = None;
         self.save_with_notice(notice).await.map(ControlFlow::Continue)
     }
 

@@ -72,6 +72,8 @@ impl From<Error> for ApiError {
             Error::NoSuchKey(_) => (StatusCode::NOT_FOUND, "no_such_key"),
             Error::NoSuchPending(_) => (StatusCode::NOT_FOUND, "no_such_pending"),
             Error::NoSuchRule(_) => (StatusCode::NOT_FOUND, "no_such_rule"),
+            Error::NoSuchItem { .. } => (StatusCode::NOT_FOUND, "no_such_item"),
+            Error::ShelfFull { .. } => (StatusCode::CONFLICT, "too_many_items"),
             Error::NoLongerPending => (StatusCode::CONFLICT, "not_pending"),
             Error::NeedsAnswers(pending) => {
                 let mut refusal = Self::new(StatusCode::CONFLICT, "needs_answer", &error);

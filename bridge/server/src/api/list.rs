@@ -5,6 +5,8 @@ use gangway_core::store::Page;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::error::ApiError;
+
 pub const DEFAULT_LIMIT: u32 = 100;
 
 pub type Limit = Within<1, 1_000>;
@@ -41,6 +43,17 @@ impl<Key: Clone> PageQuery<Key> {
         let has_more = data.len() > self.limit() as usize;
         data.truncate(self.limit() as usize);
         List { next: data.last().filter(|_| has_more).map(key), data }
+    }
+}
+
+impl PageQuery<String> {
+    /// For a short list that is at hand whole.
+    pub fn part_of<T>(&self, mut all: Vec<T>, key: impl Fn(&T) -> String) -> Result<List<T>, ApiError> {
+        if let Some(after) = &self.after {
+            let gone = || ApiError::bad_request("after: that is no longer in the list, so start again");
+            all.drain(..=all.iter().position(|item| key(item) == *after).ok_or_else(gone)?);
+        }
+        Ok(self.list(all, key))
     }
 }
 

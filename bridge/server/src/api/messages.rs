@@ -12,6 +12,7 @@ use futures::StreamExt;
 use gangway_core::attachment::{Attachment, MAX_ATTACHMENTS};
 use gangway_core::conversation::ConversationKey;
 use gangway_core::model::{ModelName, ToolChoice};
+use gangway_core::output::OutputSchema;
 use gangway_core::pending::Access;
 use gangway_core::turn::Turn;
 use gangway_core::{Bridge, NewMessage};
@@ -45,6 +46,8 @@ struct MessageBody {
     model: Option<ModelName>,
     /// For the first round.
     tool_choice: Option<ToolChoice>,
+    /// A JSON Schema that the turn's `output` must fit.
+    output_schema: Option<serde_json::Map<String, serde_json::Value>>,
     /// Answer with the turn's events, as they happen.
     stream: Option<bool>,
     /// With false, answer 202 and the queued turn at once.
@@ -70,7 +73,10 @@ async fn send(
     Repeatable(seed): Repeatable,
     Body(body): Body<MessageBody, LARGE_BODY_BYTES>,
 ) -> Result<Response> {
-    let MessageBody { text, author, attachments, model, tool_choice, stream, wait } = body;
+    let MessageBody { text, author, attachments, model, tool_choice, output_schema, stream, wait } = body;
+    let output_schema = output_schema.map(|schema| OutputSchema::new(schema.into())).transpose();
+    let output_schema =
+        output_schema.map_err(|why| ApiError::bad_request(format!("output_schema: {why}")))?;
     let (stream, wait) = (stream.unwrap_or(false), wait.unwrap_or(true));
     if stream && !wait {
         return Err(ApiError::bad_request(
@@ -90,6 +96,7 @@ async fn send(
         attachments,
         model,
         tool_choice: tool_choice.unwrap_or_default(),
+        output_schema,
         seed,
         ..NewMessage::default()
     };

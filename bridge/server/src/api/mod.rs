@@ -24,6 +24,7 @@ mod openapi;
 mod pending;
 mod sandbox;
 mod secrets;
+mod shelf;
 mod shell;
 mod tools;
 mod turns;
@@ -93,6 +94,7 @@ pub fn router(
         .merge(shell::routes())
         .merge(keys::routes())
         .merge(secrets::routes())
+        .merge(shelf::routes())
         .merge(links::routes())
         .merge(usage::routes())
         .merge(channels::routes(channels))

@@ -35,11 +35,12 @@ pub struct Options {
     forget_secrets: bool,
 }
 
-pub async fn run(config: Config, options: Options) -> anyhow::Result<ExitCode> {
+pub async fn run(mut config: Config, options: Options) -> anyhow::Result<ExitCode> {
     // All that can fail quickly comes before the image, which can take minutes.
     let (traces, metrics) = (logging::start(&config.environment)?, Metrics::start()?);
     let (providers, egress) = (Arc::new(config.providers()?), config.egress()?);
     let (bots, services) = (config.channels()?, Arc::new(config.services()?));
+    config.load_library()?;
     let configured_key = config.environment.secret("GANGWAY_API_KEY")?;
     let engine = config.engine().await?;
     let runner = config.runner()?;

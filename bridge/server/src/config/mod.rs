@@ -2,6 +2,7 @@
 
 mod environment;
 mod file;
+pub mod library;
 pub mod saved_text;
 
 use std::collections::{BTreeMap, HashMap};
@@ -14,6 +15,7 @@ use gangway_core::addresses::PreviewUrl;
 use gangway_core::model::ModelName;
 use gangway_core::records::Defaults;
 use gangway_core::settings::{Settings, Within};
+use gangway_core::shelf::Library;
 use gangway_core::tools::Tools;
 use gangway_providers::{ModelConfig, ProviderConfig, Providers};
 use gangway_sandbox::SandboxConfig;
@@ -42,6 +44,8 @@ pub struct Config {
     pub sandbox: SandboxConfig,
     pub defaults: Defaults,
     pub environment: Environment,
+    /// Where the configuration is.
+    folder: PathBuf,
     providers: BTreeMap<String, ProviderConfig>,
     models: HashMap<ModelName, ModelConfig>,
     egress: EgressConfig,
@@ -88,6 +92,7 @@ impl Config {
                 settings,
                 auto_create: file.auto_create.unwrap_or(true),
                 total_daily_tokens: file.total_daily_tokens,
+                library: Library::bundled()?,
                 audit_retention: Duration::from_hours(24)
                     * file.audit_days.map_or(DEFAULT_AUDIT_DAYS, Within::get),
             },
@@ -103,6 +108,7 @@ impl Config {
             cors_origins: file.cors_origins,
             openai: file.openai,
             sandbox: file.sandbox,
+            folder: beside(Path::new("")),
             environment,
             providers: file.providers,
             models: file.models,
@@ -111,6 +117,11 @@ impl Config {
             search: file.search,
             fetch: file.fetch,
         })
+    }
+
+    /// Adds the operator's skills and profiles, which only a bridge needs.
+    pub fn load_library(&mut self) -> anyhow::Result<()> {
+        library::load(&self.folder, &mut self.defaults.library)
     }
 
     pub fn providers(&self) -> anyhow::Result<Providers> {

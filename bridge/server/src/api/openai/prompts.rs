@@ -1,6 +1,7 @@
 //! The Markdown in which calls, files, approvals and questions appear in a chat. What a model or a file named stays text.
 
 use gangway_core::pending::{Approval, Decision, Pending, Request};
+use gangway_core::permissions::{Cause, Pattern};
 use gangway_core::tools::gist;
 use gangway_protocol::text;
 use gangway_protocol::tools::send_file::SentFile;
@@ -40,7 +41,7 @@ pub fn pending(pending: &Pending) -> String {
 }
 
 fn approval(summary: &str, approval: &Approval) -> String {
-    let patterns = |patterns: &[gangway_core::permissions::Pattern]| {
+    let patterns = |patterns: &[Pattern]| {
         patterns.iter().map(|pattern| code(pattern.as_str())).collect::<Vec<_>>().join(", ")
     };
     let words = [
@@ -53,7 +54,10 @@ fn approval(summary: &str, approval: &Approval) -> String {
     let words = words.map(|(_, word)| word).collect::<Vec<_>>().join(", ");
     let needs_admin = approval.check(Decision::Allow, false).is_err();
     let parts = [
-        Some(format!("**May I run this?** {}", code(summary))),
+        Some(match approval.cause {
+            Cause::Plan => "**Do you approve this plan?**".to_owned(),
+            _ => format!("**May I run this?** {}", code(summary)),
+        }),
         approval.warning.as_ref().map(|warning| format!("⚠ {warning}")),
         approval.detail.as_ref().map(|detail| block("", detail)),
         approval.diff.as_ref().map(|diff| block("diff", diff)),
