@@ -13,6 +13,7 @@ use crate::event::now;
 use crate::feed::Feeds;
 use crate::idempotency::{Claims, KEY_LIFE};
 use crate::model::Models;
+use crate::outbound::Outbound;
 use crate::rate::Rates;
 use crate::records::Records;
 use crate::sandbox::Sandboxes;
@@ -38,6 +39,7 @@ pub struct Bridge(Arc<Parts>);
 
 pub struct Parts {
     pub sandboxes: Arc<dyn Sandboxes>,
+    pub outbound: Arc<dyn Outbound>,
     pub records: Arc<Records>,
     pub tools: Tools,
     pub addresses: Addresses,
@@ -68,6 +70,7 @@ impl Bridge {
         let tools = Tools::with(&*web);
         let store = records.store.clone();
         Self(Arc::new(Parts {
+            outbound: sandboxes.clone(),
             sandboxes,
             records,
             tools,

@@ -25,6 +25,7 @@ pub mod mailbox;
 pub mod message;
 pub mod model;
 mod model_choice;
+pub mod outbound;
 pub mod output;
 pub mod pending;
 pub mod permissions;

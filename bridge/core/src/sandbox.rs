@@ -15,14 +15,16 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use crate::agent::Agent;
+use crate::outbound::Outbound;
 use crate::store::StoreError;
 
 type Result<T> = std::result::Result<T, SandboxError>;
 
 pub type ByteStream = BoxStream<'static, io::Result<Bytes>>;
 
+/// Whatever holds the sandboxes also holds their way out.
 #[async_trait]
-pub trait Sandboxes: Send + Sync {
+pub trait Sandboxes: Outbound {
     /// Keeps the agent's sandbox from being stopped as idle while the lease is held. It does not wake it.
     fn lease(&self, agent: &Agent) -> Lease;
 

@@ -6,12 +6,13 @@ mod guard;
 mod lookup;
 mod opening;
 mod policy;
+mod request;
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use gangway_core::agent::Agent;
+use gangway_core::agent::{Agent, AgentId};
 use gangway_core::host_pattern::Host;
 use gangway_core::records::Records;
 use gangway_protocol::channel::Channel;
@@ -77,15 +78,9 @@ impl Egress {
         };
         let Some(first_rules) = rules.borrow().clone() else { return };
         let record = |destination: &Destination, verdict: &Verdict| {
-            count(verdict);
-            records.audit_verdict(&first_rules.agent, destination, verdict);
+            record(records, &first_rules.agent, destination, verdict)
         };
-        let connecting = timeout(CONNECT_PATIENCE, self.connect(&first_rules, &destination)).await;
-        let (verdict, allowed) = match connecting.unwrap_or_else(|late| Err(Trouble::Failed(late.into()))) {
-            Ok(allowed) => (Verdict::Connected, Some(allowed)),
-            Err(Trouble::Refused(refusal)) => (Verdict::Refused { reason: refusal.to_string() }, None),
-            Err(Trouble::Failed(error)) => (Verdict::Failed { reason: error.to_string() }, None),
-        };
+        let (verdict, allowed) = self.verdict_on(&first_rules, &destination).await;
         record(&destination, &verdict);
         if channel.sender.send(&verdict).await.is_ok()
             && let Some(allowed) = allowed
@@ -96,6 +91,16 @@ impl Egress {
             record(&destination, &Verdict::Refused { reason });
             // The server's end is closed by now, whether or not the runner listens.
             let _ = timeout(REQUEST_PATIENCE, break_off(&mut channel, &why)).await;
+        }
+    }
+
+    /// With the connection, if there is one.
+    async fn verdict_on(&self, rules: &Rules, destination: &Destination) -> (Verdict, Option<Allowed>) {
+        let connecting = timeout(CONNECT_PATIENCE, self.connect(rules, destination)).await;
+        match connecting.unwrap_or_else(|late| Err(Trouble::Failed(late.into()))) {
+            Ok(allowed) => (Verdict::Connected, Some(allowed)),
+            Err(Trouble::Refused(refusal)) => (Verdict::Refused { reason: refusal.to_string() }, None),
+            Err(Trouble::Failed(error)) => (Verdict::Failed { reason: error.to_string() }, None),
         }
     }
 
@@ -122,7 +127,8 @@ impl Egress {
     }
 }
 
-fn count(verdict: &Verdict) {
+fn record(records: &Records, agent: &AgentId, destination: &Destination, verdict: &Verdict) {
+    records.audit_verdict(agent, destination, verdict);
     let verdict = match verdict {
         Verdict::Connected => "allowed",
         Verdict::Refused { .. } => "refused",

@@ -13,6 +13,7 @@ use async_trait::async_trait;
 use futures::StreamExt;
 use futures::future::BoxFuture;
 use gangway_core::agent::{Agent, InstanceId};
+use gangway_core::outbound::{Outbound, OutboundError};
 use gangway_core::records::Records;
 use gangway_core::sandbox::{
     ByteStream, Delivery, Home, Lease, SandboxError, SandboxStatus, Sandboxes, ShellChannel,
@@ -73,6 +74,17 @@ impl Fleet {
 
     fn sandboxes_where(&self, is_wanted: impl Fn(&State) -> bool) -> Vec<Arc<Sandbox>> {
         self.sandboxes.lock().values().filter(|sandbox| is_wanted(&sandbox.state.lock())).cloned().collect()
+    }
+}
+
+#[async_trait]
+impl Outbound for Fleet {
+    async fn send(
+        &self,
+        agent: &Agent,
+        request: http::Request<bytes::Bytes>,
+    ) -> Result<http::Response<ByteStream>, OutboundError> {
+        self.host.egress.request(agent, &self.host.records, request).await
     }
 }
 
