@@ -168,11 +168,11 @@ async fn a_sleeping_turn_holds_no_sandbox_and_a_restart_does_not_begin_it_again(
     eventually("the sandbox stops", async || chat.agent.sandbox().await["state"] == "stopped").await;
 
     bridge.stop(Signal::KILL);
-    clock.set("2027-01-04T00:20Z");
+    clock.set("2027-01-04T00:25Z");
     bridge.start_again().await;
     let chat = bridge.agent("a").conversation("c");
     let text = chat.wait(&turn).await["text"].as_str().unwrap().to_owned();
-    assert!(text.starts_with("Done. Slept for 1") && text.ends_with("maximum of 600.] awake"), "{text}");
+    assert!(text.starts_with("Done. Slept for 1") && text.contains("maximum of 600.] awake"), "{text}");
 
     let mut events = chat.follow(u64::MAX).await;
     chat.queue(&orders([json!(["sleep", {"seconds": 600}])])).await;

@@ -81,12 +81,12 @@ impl Shelf<'_> {
         // A description that was only ever the start of the content must not outlast it.
         let kept =
             old.as_ref().filter(|old| old.description != start_of(&old.content)).map(|old| &old.description);
-        let was_all_description = old.as_ref().is_none_or(|old| old.content == old.description);
-        let content = match (&draft.content, &draft.description, &old) {
-            (Some(content), ..) => content,
-            (None, Some(description), _) if was_all_description => description,
-            (None, _, old) => old.as_ref().map_or("", |old| &old.content),
-        };
+        let content = draft
+            .content
+            .as_ref()
+            .or(old.as_ref().map(|old| &old.content))
+            .or(draft.description.as_ref())
+            .map_or("", String::as_str);
         let content = self.words("content", content, MAX_CONTENT_BYTES)?;
         let description = match draft.description.as_ref().filter(|given| !given.trim().is_empty()) {
             Some(given) => self.line("description", given, MAX_DESCRIPTION_BYTES)?,
