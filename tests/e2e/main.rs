@@ -36,6 +36,7 @@ mod openai;
 mod operations;
 mod own_keys;
 mod own_tools;
+mod previews;
 mod processes;
 mod repl;
 mod research;

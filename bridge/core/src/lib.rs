@@ -30,6 +30,7 @@ pub mod output;
 pub mod pending;
 pub mod permissions;
 pub mod plan;
+pub mod previews;
 mod prompt;
 mod queue;
 mod rate;

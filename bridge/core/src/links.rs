@@ -13,6 +13,10 @@ use crate::{Bridge, Error};
 /// Where the bridge serves a link.
 pub const ROUTE: &str = "/v1/link";
 
+pub const DEFAULT_LIFE_SECONDS: u32 = 60 * 60;
+
+pub const MAX_LIFE_SECONDS: u32 = 7 * 24 * 60 * 60;
+
 const PURPOSE: &str = "a link";
 
 /// The token carries all of it, so nothing is stored.

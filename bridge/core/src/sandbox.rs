@@ -8,7 +8,7 @@ use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use gangway_protocol::frames::{Call, FileError, FileInfo, Finished, Output, Shell};
 use gangway_protocol::id::BootId;
-use gangway_protocol::link::OpenChannel;
+use gangway_protocol::link::{OpenChannel, Transport};
 use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::oneshot;
@@ -18,7 +18,7 @@ use crate::agent::Agent;
 use crate::outbound::Outbound;
 use crate::store::StoreError;
 
-type Result<T> = std::result::Result<T, SandboxError>;
+type Result<T, E = SandboxError> = std::result::Result<T, E>;
 
 pub type ByteStream = BoxStream<'static, io::Result<Bytes>>;
 
@@ -50,6 +50,9 @@ pub trait Sandboxes: Outbound {
 
     async fn open_shell(&self, agent: &Agent, shell: Shell) -> Result<ShellChannel>;
 
+    /// Connects to a server on the sandbox's own loopback. It does not wake it.
+    async fn connect(&self, agent: &Agent, port: u16) -> Result<PortConnection, PortError>;
+
     /// Does not wake it.
     async fn status(&self, agent: &Agent) -> Result<SandboxStatus>;
 
@@ -71,6 +74,27 @@ pub type Lease = Box<dyn Send + Sync>;
 pub struct ShellChannel {
     pub channel: OpenChannel,
     pub lease: Lease,
+}
+
+pub struct PortConnection {
+    pub stream: Box<dyn Transport>,
+    /// To be polled while the stream is used, and before it. It keeps the sandbox awake during traffic, and ends when
+    /// the link is lost or the stream has long been silent.
+    pub upkeep: BoxFuture<'static, ()>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum PortError {
+    #[error("the sandbox is not running")]
+    Stopped,
+    #[error("nothing listens on this port")]
+    Closed,
+    #[error("the sandbox itself uses this port, so choose another")]
+    Reserved,
+    #[error("the server takes no more connections, so try again later")]
+    Busy,
+    #[error("the link to the sandbox broke, so try again")]
+    Broken,
 }
 
 /// A result that the runner keeps until it hears that it is stored.

@@ -30,6 +30,8 @@ type Result<T> = std::result::Result<T, StoreError>;
 pub trait Store: Accounts + Exchanges + Shelves + Send + Sync {
     async fn agent(&self, id: &AgentId) -> Result<Option<AgentRecord>>;
 
+    async fn agent_of_instance(&self, instance: &InstanceId) -> Result<Option<AgentRecord>>;
+
     /// In the order of their ids.
     async fn agents(&self, page: &Page<AgentId>) -> Result<Vec<AgentRecord>>;
 

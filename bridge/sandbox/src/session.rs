@@ -8,14 +8,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{FutureExt, StreamExt, TryStreamExt};
-use gangway_core::sandbox::{ByteStream, Delivery, SandboxError};
+use gangway_core::sandbox::{ByteStream, Delivery, PortError, SandboxError};
 use gangway_protocol::channel::Channel;
 use gangway_protocol::frames::{
     Call, CallControl, CallUpdate, Epoch, FileError, FileErrorKind, FileInfo, FileReply, Greeting,
-    HEARTBEAT_INTERVAL, HEARTBEAT_PATIENCE, Hello, Intent, MAX_FILE_BYTES, Output, Request, Shell, VERSION,
+    HEARTBEAT_INTERVAL, HEARTBEAT_PATIENCE, Hello, Intent, MAX_FILE_BYTES, Output, PortReply, Request, Shell,
+    VERSION,
 };
 use gangway_protocol::id::BootId;
-use gangway_protocol::link::{self, Link, OpenChannel, Side, Transport};
+use gangway_protocol::link::{self, Link, MAX_PORT_CHANNELS, OpenChannel, Side, Transport};
 use gangway_protocol::text;
 use serde::de::DeserializeOwned;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
@@ -46,6 +47,7 @@ pub struct Session {
     pub boot: BootId,
     link: Link,
     free_transfers: Arc<Semaphore>,
+    free_ports: Arc<Semaphore>,
     large_frames: Arc<Semaphore>,
 }
 
@@ -76,9 +78,9 @@ impl Session {
         let link = Link::start(transport, Side::Bridge, closed.clone(), move |channel| {
             closed.clone().run_until_cancelled_owned(serve_egress(channel)).map(drop)
         });
-        let [free_transfers, large_frames] =
-            [MAX_TRANSFERS, MAX_LARGE_FRAMES].map(Semaphore::new).map(Arc::new);
-        Ok(Self { boot, link, free_transfers, large_frames })
+        let [free_transfers, free_ports, large_frames] =
+            [MAX_TRANSFERS, MAX_PORT_CHANNELS, MAX_LARGE_FRAMES].map(Semaphore::new).map(Arc::new);
+        Ok(Self { boot, link, free_transfers, free_ports, large_frames })
     }
 
     pub fn is_open(&self) -> bool {
@@ -87,6 +89,10 @@ impl Session {
 
     pub fn close(&self) {
         self.link.close();
+    }
+
+    pub async fn closed(&self) {
+        self.link.closed().await;
     }
 
     /// Sends heartbeats until the link closes, and closes it if one goes unanswered.
@@ -188,6 +194,24 @@ impl Session {
 
     pub async fn open_shell(&self, shell: Shell) -> Result<OpenChannel, SandboxError> {
         transfer(self.request(&Request::Shell(shell))).await
+    }
+
+    /// A connection to the sandbox's loopback, and the places to hold while it is open. The caller sets the deadline.
+    pub async fn connect(
+        &self,
+        port: u16,
+    ) -> Result<(impl Transport + use<>, [OwnedSemaphorePermit; 2]), PortError> {
+        let place = self.free_ports.clone().acquire_owned().await.map_err(|_| PortError::Broken)?;
+        let mut channel = self.request(&Request::Port { port }).await.map_err(|_| PortError::Broken)?;
+        match channel.receiver.receive().await.map_err(|_| PortError::Broken)? {
+            PortReply::Connected => {
+                let (stream, place_on_link) = channel.into_stream();
+                Ok((stream, [place, place_on_link]))
+            }
+            PortReply::Closed => Err(PortError::Closed),
+            PortReply::Busy => Err(PortError::Busy),
+            PortReply::Reserved => Err(PortError::Reserved),
+        }
     }
 
     async fn beat(&self, patience: Duration) {

@@ -6,6 +6,7 @@ mod commands;
 mod config;
 mod data_folder;
 mod logging;
+mod preview;
 mod prometheus;
 mod screen;
 mod traces;

@@ -35,6 +35,10 @@ impl Store for SqlStore {
         self.one(query("SELECT * FROM agents WHERE id = $1").bind(id.as_str()), rows::agent).await
     }
 
+    async fn agent_of_instance(&self, instance: &InstanceId) -> Result<Option<AgentRecord>> {
+        self.one(query("SELECT * FROM agents WHERE instance = $1").bind(instance.as_str()), rows::agent).await
+    }
+
     async fn agents(&self, page: &Page<AgentId>) -> Result<Vec<AgentRecord>> {
         let agents = query("SELECT * FROM agents WHERE id > $1 ORDER BY id LIMIT $2")
             .bind(page.after.as_ref().map_or("", AgentId::as_str))

@@ -79,6 +79,11 @@ impl Browser {
         Ok(Turn { tab, used: &self.used, _place: place })
     }
 
+    /// The port on loopback at which Chromium takes orders, if it runs.
+    pub async fn control_port(&self) -> Option<u16> {
+        self.running.lock().await.as_ref()?.control_port()
+    }
+
     /// Ends Chromium gracefully, so that it saves its profile. The next turn starts it again.
     pub async fn close(&self) {
         let mut running = self.running.lock().await;

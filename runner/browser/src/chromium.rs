@@ -66,6 +66,10 @@ impl Chromium {
         })
     }
 
+    pub fn control_port(&self) -> Option<u16> {
+        url::Url::parse(&self.process.devtools_url).ok()?.port()
+    }
+
     pub async fn responds(&self) -> bool {
         self.session.call_within::<IgnoredAny>(PING_PATIENCE, GetVersionParams::default()).await.is_ok()
     }

@@ -111,6 +111,7 @@ impl Runner {
             Request::Download { path } => transfer::download(&path, &mut channel).await,
             Request::Upload { path } => transfer::upload(&path, &mut channel).await,
             Request::Shell(shell) => crate::shell::interactive::serve(shell, &mut channel).await,
+            Request::Port { port } => crate::port::serve(port, channel, &self.machine).await,
             Request::Inspect { path } => transfer::inspect(&path, &mut channel).await,
         }
     }

@@ -8,7 +8,7 @@ use std::io;
 use bytes::{BufMut, Bytes, BytesMut};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Join};
 use tokio::sync::Semaphore;
 
 use crate::pace::Pace;
@@ -25,6 +25,10 @@ const BREAKS_OFF: u32 = 1 << 31;
 /// A parsed value takes up to forty times the bytes of its JSON, so size alone does not bound a message.
 const MAX_VALUES: usize = 500_000;
 
+pub type Reader = Box<dyn AsyncRead + Send + Unpin>;
+
+pub type Writer = Box<dyn AsyncWrite + Send + Unpin>;
+
 pub struct Channel {
     pub sender: Sender,
     pub receiver: Receiver,
@@ -40,6 +44,11 @@ impl Channel {
         Self::paced(stream, &Pace::new())
     }
 
+    /// The rest of the channel as plain bytes. Call it between frames.
+    pub fn into_stream(self) -> Join<Reader, Writer> {
+        tokio::io::join(self.receiver.reader, self.sender.writer)
+    }
+
     pub(crate) fn paced(stream: impl AsyncRead + AsyncWrite + Send + 'static, pace: &Pace) -> Self {
         let (reader, writer) = tokio::io::split(stream);
         Self { sender: Sender::new(Box::new(writer)), receiver: Receiver::new(Box::new(pace.limit(reader))) }
@@ -47,7 +56,7 @@ impl Channel {
 }
 
 /// Finishes a frame that was given up halfway before it starts the next.
-pub struct Sender<W = Box<dyn AsyncWrite + Send + Unpin>> {
+pub struct Sender<W = Writer> {
     writer: W,
     unsent: Bytes,
 }
@@ -92,7 +101,7 @@ impl<W: AsyncWrite + Unpin> Sender<W> {
 }
 
 /// Reads no further than the frame in hand, and loses nothing when a read is given up halfway.
-pub struct Receiver<R = Box<dyn AsyncRead + Send + Unpin>> {
+pub struct Receiver<R = Reader> {
     reader: R,
     frame: BytesMut,
 }

@@ -58,6 +58,19 @@ pub enum Request {
     Inspect { path: String },
     /// An interactive terminal, whose messages are in [`crate::shell`].
     Shell(Shell),
+    /// A connection to the sandbox's own loopback. Answered by a [`PortReply`], then bytes go both ways, unframed.
+    Port { port: u16 },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PortReply {
+    Connected,
+    /// Nothing listens.
+    Closed,
+    Busy,
+    /// The runner itself uses this port.
+    Reserved,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -16,8 +16,11 @@ use crate::channel::{CHUNK_BYTES, Channel, Receiver, Sender};
 use crate::frames::{Greeting, Hello};
 use crate::pace::Pace;
 
-/// Calls and file transfers at once. More wait their turn.
-const MAX_BRIDGE_CHANNELS: usize = 96;
+/// Connections to the sandbox's own servers at once. More wait their turn.
+pub const MAX_PORT_CHANNELS: usize = 64;
+
+/// Calls and file transfers at once, beside those. More wait their turn.
+const MAX_BRIDGE_CHANNELS: usize = 96 + MAX_PORT_CHANNELS;
 
 /// Outbound connections at once. More wait their turn.
 const MAX_RUNNER_CHANNELS: usize = 256;
@@ -118,10 +121,7 @@ impl Link {
             let place = self.free_channels.clone().acquire_owned().await.ok()?;
             let (reply, stream) = oneshot::channel();
             self.requests.send(reply).await.ok()?;
-            Some(OpenChannel {
-                channel: Channel::paced(stream.await.ok()?.compat(), &self.pace),
-                _place: place,
-            })
+            Some(OpenChannel { channel: Channel::paced(stream.await.ok()?.compat(), &self.pace), place })
         };
         let opened = self.closed.run_until_cancelled(opening).await.flatten();
         opened.ok_or_else(|| io::Error::new(io::ErrorKind::NotConnected, "the link closed"))
@@ -143,7 +143,14 @@ impl Link {
 /// A channel that this side opened, and that counts against its limit until dropped.
 pub struct OpenChannel {
     channel: Channel,
-    _place: OwnedSemaphorePermit,
+    place: OwnedSemaphorePermit,
+}
+
+impl OpenChannel {
+    /// The rest of the channel as plain bytes, and the place to hold for as long as they are used.
+    pub fn into_stream(self) -> (impl Transport, OwnedSemaphorePermit) {
+        (self.channel.into_stream(), self.place)
+    }
 }
 
 impl std::ops::Deref for OpenChannel {

@@ -14,6 +14,7 @@ use crate::event::{Entry, EventKind, now};
 use crate::feed::Feed;
 use crate::permissions::{Doubt, Verdict};
 use crate::store::{Change, Commit, Page, StoreError};
+use crate::tools::preview::Preview;
 use crate::{Bridge, Error};
 
 /// So that a caller who never answers cannot fill the store.
@@ -25,6 +26,7 @@ pub enum Access<'a> {
     Read(&'a str),
     Write(&'a str),
     Shell,
+    Port(u16),
 }
 
 /// Nothing else writes to the home folder itself.
@@ -44,6 +46,10 @@ impl Bridge {
             Access::Read(path) => (FileRead::NAME, Risk::Read, Subject::Path(path.to_owned())),
             Access::Write(path) => (FileWrite::NAME, Risk::Write, Subject::Path(path.to_owned())),
             Access::Shell => (Terminal::NAME, Risk::Execute, Subject::Script("bash -i".to_owned())),
+            Access::Port(port) => {
+                self.tools.find(Preview::NAME, &agent.settings).map_err(Error::Forbidden)?;
+                (Preview::NAME, Preview::RISK, Preview::subject(port))
+            }
         };
         let refusal = |why: &str| Err(Error::Forbidden(format!("this counts as a `{tool}` call, and {why}")));
         let subjects = [subject];

@@ -7,6 +7,7 @@ mod edit;
 mod memory;
 mod notify_user;
 mod plan;
+pub(crate) mod preview;
 #[cfg(test)]
 mod reference;
 mod risks;
@@ -156,6 +157,7 @@ impl Default for Tools {
             in_bridge::<cron::Cron>(),
             in_bridge::<sleep::Sleep>(),
             in_bridge::<structured_output::StructuredOutput>(),
+            in_bridge::<preview::Preview>(),
             in_bridge::<tool_search::ToolSearch>(),
             in_bridge::<tool_call::ToolCall>(),
         ];

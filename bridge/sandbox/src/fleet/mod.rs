@@ -3,6 +3,7 @@
 mod call;
 mod disk;
 mod idle;
+mod port;
 mod upkeep;
 mod wake;
 
@@ -16,7 +17,8 @@ use gangway_core::agent::{Agent, InstanceId};
 use gangway_core::outbound::{Outbound, OutboundError};
 use gangway_core::records::Records;
 use gangway_core::sandbox::{
-    ByteStream, Delivery, Home, Lease, SandboxError, SandboxStatus, Sandboxes, ShellChannel,
+    ByteStream, Delivery, Home, Lease, PortConnection, PortError, SandboxError, SandboxStatus, Sandboxes,
+    ShellChannel,
 };
 use gangway_protocol::frames::{Call, Epoch, FileError, FileErrorKind, FileInfo, Output, Shell};
 use gangway_protocol::id::BootId;
@@ -133,6 +135,10 @@ impl Sandboxes for Fleet {
     async fn open_shell(&self, agent: &Agent, shell: Shell) -> Result<ShellChannel, SandboxError> {
         let (session, lease) = self.open(agent).await?;
         Ok(ShellChannel { channel: session.open_shell(shell).await?, lease: Box::new(lease) })
+    }
+
+    async fn connect(&self, agent: &Agent, port: u16) -> Result<PortConnection, PortError> {
+        port::connect(self.sandbox(agent), port).await
     }
 
     async fn status(&self, agent: &Agent) -> Result<SandboxStatus, SandboxError> {

@@ -1,5 +1,6 @@
 //! Signed links, for browsers: an `<img>`, a download or an `EventSource` cannot send a key.
 
+use std::num::NonZeroU16;
 use std::time::Duration;
 
 use aide::axum::routing::{get_with, post_with};
@@ -10,7 +11,7 @@ use axum::response::Response;
 use gangway_core::Bridge;
 use gangway_core::conversation::{ConversationId, ConversationKey};
 use gangway_core::event::Seq;
-use gangway_core::links::{ROUTE, Target};
+use gangway_core::links::{DEFAULT_LIFE_SECONDS, MAX_LIFE_SECONDS, ROUTE, Target};
 use gangway_core::pending::Access;
 use gangway_core::settings::Within;
 use jiff::Timestamp;
@@ -22,8 +23,6 @@ use super::error::ApiError;
 use super::extract::{Body, Path, Query};
 use super::openapi::{about, or_event_stream};
 use super::{AgentPath, Result, Routes, events, files};
-
-const DEFAULT_LIFE_SECONDS: u32 = 60 * 60;
 
 /// The longest path on Linux.
 const MAX_PATH_BYTES: usize = 4_096;
@@ -48,7 +47,7 @@ pub fn open_routes() -> Routes {
     )
 }
 
-/// Either `path` or `conversation`.
+/// One of `path`, `conversation` and `port`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct LinkRequest {
@@ -56,8 +55,10 @@ struct LinkRequest {
     path: Option<String>,
     /// A conversation, for its event stream.
     conversation: Option<ConversationId>,
+    /// A web server on the sandbox's loopback, for a preview.
+    port: Option<NonZeroU16>,
     /// Seconds: an hour unless given, and a week at most.
-    expires_in: Option<Within<1, 604_800>>,
+    expires_in: Option<Within<1, MAX_LIFE_SECONDS>>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -81,20 +82,25 @@ async fn make(
     Path(path): Path<AgentPath>,
     Body(body): Body<LinkRequest>,
 ) -> Result<Json<Link>> {
-    let target = match (body.path, body.conversation) {
-        (Some(file), None) if (1..=MAX_PATH_BYTES).contains(&file.len()) => {
+    let life = Duration::from_secs(body.expires_in.map_or(DEFAULT_LIFE_SECONDS, Within::get).into());
+    let (url, expires_at) = match (body.path, body.conversation, body.port) {
+        (Some(file), None, None) if (1..=MAX_PATH_BYTES).contains(&file.len()) => {
             holder.may(&bridge, Access::Read(&file)).await?;
-            Target::File(file)
+            bridge.make_link(&path.agent, Target::File(file), life).await?
         }
-        (None, Some(conversation)) => Target::Events(conversation),
+        (None, Some(conversation), None) => {
+            bridge.make_link(&path.agent, Target::Events(conversation), life).await?
+        }
+        (None, None, Some(port)) => {
+            holder.may(&bridge, Access::Port(port.get())).await?;
+            bridge.make_preview(&path.agent, port.get(), life).await?
+        }
         _ => {
             return Err(ApiError::bad_request(
-                "a link needs either `path`, for a file, or `conversation`, for its events",
+                "a link needs one of `path`, for a file, `conversation`, for its events, and `port`, for a preview",
             ));
         }
     };
-    let life = Duration::from_secs(body.expires_in.map_or(DEFAULT_LIFE_SECONDS, Within::get).into());
-    let (url, expires_at) = bridge.make_link(&path.agent, target, life).await?;
     Ok(Json(Link { url, expires_at }))
 }
 

@@ -23,7 +23,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::build_image;
 use crate::config::Config;
 use crate::prometheus::Metrics;
-use crate::{api, logging};
+use crate::{api, logging, preview};
 
 /// How long requests get to finish at a stop. Turns need none: the next bridge takes them up.
 const STOP_GRACE: Duration = Duration::from_secs(1);
@@ -75,8 +75,9 @@ pub async fn run(mut config: Config, options: Options) -> anyhow::Result<ExitCod
     let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
     let access = api::Access { admin_keys, cors_origins: config.cors_origins, openai: config.openai };
     let essentials = api::Essentials { data_folder: config.data_folder, store, engine, image };
-    let serving = axum::serve(listener, api::router(bridge, access, essentials, metrics, channels))
-        .with_graceful_shutdown(stop.clone());
+    let api = api::router(bridge.clone(), access, essentials, metrics, channels);
+    let serving =
+        axum::serve(listener, preview::in_front_of(api, bridge)).with_graceful_shutdown(stop.clone());
     println!("{welcome}");
     folder.announce(&url)?;
     tokio::select! {
