@@ -42,6 +42,7 @@ mod repl;
 mod research;
 mod restart;
 mod sandbox;
+mod schemathesis;
 mod sdks;
 mod search;
 mod shell;

@@ -62,7 +62,7 @@ async fn no_route_of_the_document_opens_to_no_key_a_wrong_key_or_another_agents(
     shared.sort();
     assert_eq!(
         shared,
-        ["/v1/agents", "/v1/chat/completions", "/v1/key", "/v1/models", "/v1/models/{*model}", "/v1/tools"]
+        ["/v1/agents", "/v1/chat/completions", "/v1/key", "/v1/models", "/v1/models/{model}", "/v1/tools"]
     );
     assert_eq!(
         list(&neighbour, "/v1/agents").await.iter().map(|agent| &agent["id"]).collect::<Vec<_>>(),

@@ -35,7 +35,7 @@ pub struct Problem {
     /// For people: the cause and the remedy.
     pub message: String,
     /// With `needs_answer`, what must be answered.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pending: Vec<PendingId>,
 }
 

@@ -32,11 +32,8 @@ use super::{AgentPath, Result, Routes};
 const UNSAFE_IN_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
 
 pub fn routes() -> Routes {
-    Routes::new().api_route(
-        "/v1/agents/{agent}/files",
-        get_with(get, describe_get)
-            .put_with(put, about("put_file", "Write the body to a file, all or nothing")),
-    )
+    Routes::new()
+        .api_route("/v1/agents/{agent}/files", get_with(get, describe_get).put_with(put, describe_put))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -98,5 +95,16 @@ async fn put(
 }
 
 fn describe_get(operation: TransformOperation) -> TransformOperation {
-    operation.with(about("get_file", "Read a file")).response::<200, Bytes>()
+    operation.with(about("get_file", "Read a file")).with(describe_download)
+}
+
+fn describe_put(operation: TransformOperation) -> TransformOperation {
+    operation.with(about("put_file", "Write the body to a file, all or nothing")).input::<Bytes>()
+}
+
+pub fn describe_download(operation: TransformOperation) -> TransformOperation {
+    operation.response_with::<200, Bytes, _>(|mut response| {
+        response.inner().content.insert("image/*".to_owned(), Default::default());
+        response.description("The file. Only PNG, JPEG, GIF and WebP files come as their own type.")
+    })
 }

@@ -41,7 +41,7 @@ pub fn open_routes() -> Routes {
         get_with(open, |operation| {
             operation
                 .with(about("open_link", "Follow a link"))
-                .response::<200, axum::body::Bytes>()
+                .with(files::describe_download)
                 .with(or_event_stream)
         }),
     )

@@ -9,6 +9,7 @@ use axum::routing::get;
 use gangway_core::Bridge;
 use gangway_core::event::Event;
 use gangway_core::tools::Tools;
+use schemars::{JsonSchema, Schema, json_schema};
 
 use super::Routes;
 use super::error::ErrorBody;
@@ -29,6 +30,10 @@ pub fn finish(routes: Routes, tools: &Tools) -> axum::Router<Bridge> {
     });
     let mut document = OpenApi::default();
     let router = routes.finish_api_with(&mut document, describe);
+    // The router's mark for a parameter that may hold slashes is not OpenAPI's.
+    if let Some(listed) = &mut document.paths {
+        listed.paths = listed.paths.drain(..).map(|(path, item)| (path.replace("{*", "{"), item)).collect();
+    }
     let document = Bytes::from(serde_json::to_vec_pretty(&document).unwrap_or_default());
     router.route("/openapi.json", get(async || ([(CONTENT_TYPE, "application/json")], document)))
 }
@@ -40,11 +45,25 @@ pub fn about(id: &'static str, summary: &'static str) -> impl Fn(TransformOperat
 
 /// Adds to an operation's 200 response that it can be a stream of events.
 pub fn or_event_stream(operation: TransformOperation) -> TransformOperation {
-    or_stream_of::<Event>(operation)
+    or_stream_of(operation, json_text(schema_of::<Event>()))
 }
 
-pub fn or_stream_of<T: schemars::JsonSchema>(operation: TransformOperation) -> TransformOperation {
-    let json_schema = aide::generate::in_context(|context| context.schema.subschema_for::<T>());
+pub fn schema_of<T: JsonSchema>() -> Schema {
+    aide::generate::in_context(|context| context.schema.subschema_for::<T>())
+}
+
+/// A string that holds JSON of this schema.
+pub fn json_text(content: Schema) -> Schema {
+    json_schema!({"type": "string", "contentMediaType": "application/json", "contentSchema": content})
+}
+
+/// The schema of a stream is that of one server-sent event, with this `data`.
+pub fn or_stream_of(operation: TransformOperation, data: Schema) -> TransformOperation {
+    let json_schema = json_schema!({
+        "type": "object",
+        "properties": {"id": {"type": "string"}, "event": {"type": "string"}, "data": data},
+        "required": ["data"],
+    });
     let schema = aide::openapi::SchemaObject { json_schema, external_docs: None, example: None };
     let stream = aide::openapi::MediaType { schema: Some(schema), ..Default::default() };
     let mut operation = operation;

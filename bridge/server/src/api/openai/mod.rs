@@ -22,6 +22,7 @@ use gangway_core::agent::AgentId;
 use gangway_core::event::Event;
 use gangway_core::resent::{ExchangeRecord, ResentChat, Taken};
 use gangway_core::{Bridge, Error};
+use schemars::json_schema;
 use serde_json::{Value, json};
 use tracing::Instrument;
 
@@ -31,9 +32,9 @@ use self::narrator::{Narrator, Piece};
 use self::reply::{Chunk, Completion, Heading};
 use self::request::Request;
 use super::auth::Holder;
-use super::error::{ApiError, Problem};
+use super::error::{ApiError, ErrorBody, Problem};
 use super::extract::{Body, LARGE_BODY_BYTES};
-use super::openapi::{about, or_stream_of};
+use super::openapi::{about, json_text, or_stream_of, schema_of};
 use super::{Result, Routes, idempotency};
 
 pub const COMPLETIONS: &str = "/v1/chat/completions";
@@ -157,10 +158,12 @@ fn not_supported(what: &str) -> ApiError {
 }
 
 fn describe(operation: TransformOperation) -> TransformOperation {
+    let chunk = json_text(json_schema!({"anyOf": [schema_of::<Chunk>(), schema_of::<ErrorBody>()]}));
+    let data = json_schema!({"anyOf": [{"const": "[DONE]"}, chunk]});
     operation
         .with(about("create_chat_completion", "Answer a chat, as OpenAI's API does, with the agent's tools"))
         .response_with::<200, Json<Completion>, _>(|response| {
             response.description("The answer, or with `stream` its chunks and then `[DONE]`.")
         })
-        .with(or_stream_of::<Chunk>)
+        .with(|operation| or_stream_of(operation, data))
 }
