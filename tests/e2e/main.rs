@@ -50,4 +50,5 @@ mod start;
 mod tenancy;
 mod terminal;
 mod turns;
+mod webhooks;
 mod workbench;

@@ -30,6 +30,8 @@ pub(crate) enum AskError {
     /// Which budget is spent.
     #[error("{0}")]
     Budget(String),
+    #[error("{0}")]
+    NoAnswer(&'static str),
     #[error(transparent)]
     Model(#[from] ModelError),
     #[error(transparent)]

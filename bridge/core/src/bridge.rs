@@ -21,6 +21,7 @@ use crate::slots::Slots;
 use crate::store::{Expiry, Store, StoreError};
 use crate::tools::Tools;
 use crate::web::Web;
+use crate::webhook::Couriers;
 
 /// How often egress verdicts are written, and so how many a crash can lose.
 const FLUSH_INTERVAL: Duration = Duration::from_secs(1);
@@ -30,6 +31,9 @@ const PENDING_INTERVAL: Duration = Duration::from_secs(1);
 
 /// How late a job can start.
 const JOB_INTERVAL: Duration = Duration::from_secs(1);
+
+/// How late a webhook can hear.
+const DELIVERY_INTERVAL: Duration = Duration::from_millis(500);
 
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(10 * 60);
 
@@ -55,6 +59,7 @@ pub struct Parts {
     pub(crate) shelf_slots: Slots,
     pub(crate) mail: tokio::sync::watch::Sender<()>,
     pub(crate) claims: Claims,
+    pub(crate) couriers: Couriers,
     pub(crate) configuring: tokio::sync::Mutex<()>,
     pub(crate) tasks: TaskTracker,
 }
@@ -87,6 +92,7 @@ impl Bridge {
             shelf_slots: Slots::default(),
             mail: Default::default(),
             claims: Claims::default(),
+            couriers: Couriers::default(),
             configuring: Default::default(),
             tasks: TaskTracker::new(),
         }))
@@ -109,6 +115,7 @@ impl Bridge {
         self.repeat(FLUSH_INTERVAL, |bridge| async move { bridge.records.flush_verdicts().await });
         self.repeat(PENDING_INTERVAL, |bridge| async move { bridge.expire_pending().await });
         self.repeat(JOB_INTERVAL, |bridge| async move { bridge.start_due_jobs().await });
+        self.repeat(DELIVERY_INTERVAL, |bridge| async move { bridge.send_due_deliveries().await });
         self.repeat(EXPIRY_INTERVAL, |bridge| async move { bridge.expire().await });
         Ok(())
     }

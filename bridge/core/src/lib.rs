@@ -49,6 +49,7 @@ pub mod turn;
 mod underway;
 pub mod usage;
 pub mod web;
+pub mod webhook;
 
 pub use bridge::{Bridge, Parts};
 pub use direct::{Caller, Watch};

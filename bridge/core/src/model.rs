@@ -25,6 +25,9 @@ pub trait Models: Send + Sync {
     /// The size of a model's window, where it is known or configured.
     fn context_tokens(&self, model: &ModelName) -> Option<u32>;
 
+    /// A model is taken to see images unless it is configured otherwise.
+    fn has_vision(&self, model: &ModelName) -> bool;
+
     /// Whether a secret of this name is a provider's key.
     fn is_key_name(&self, name: &str) -> bool;
 

@@ -11,7 +11,7 @@ use tracing::Instrument;
 use crate::attachment::{self, Attachment, MAX_ATTACHMENTS};
 use crate::bounds::{Bounds, Limit};
 use crate::conversation::ConversationKey;
-use crate::event::{Event, EventKind, SavedFile, Seq, now};
+use crate::event::{Entry, Event, EventKind, SavedFile, Seq, now};
 use crate::feed::{Feed, Follower};
 use crate::idempotency::Seed;
 use crate::mailbox::ReplyTo;
@@ -313,8 +313,11 @@ impl Bridge {
         for turn in &turns {
             let token = work.current.as_ref().filter(|(id, _)| *id == turn.id).map(|(_, token)| token);
             if token.is_none() && turn.status == TurnStatus::Queued {
-                let (entry, change) = turn.clone().finish(StopReason::Cancelled, turn::CANCELLED.to_owned());
-                feed.commit(&*self.store, vec![entry], vec![change]).await?;
+                self.end_from_outside(
+                    feed,
+                    turn.clone().finish(StopReason::Cancelled, turn::CANCELLED.to_owned()),
+                )
+                .await?;
                 turn::meters::turn_finished(StopReason::Cancelled, None);
             } else if let Some(record) = self.awaited_by(Some(turn)).await? {
                 self.close_in(feed, &mut work, Closure::by_cancel(record, turn.id.clone())).await?;
@@ -336,6 +339,20 @@ impl Bridge {
             }
         }
         Ok(turns)
+    }
+
+    /// Ends a turn that is not running.
+    async fn end_from_outside(
+        &self,
+        feed: &Feed,
+        (entry, change): (Entry, Change),
+    ) -> Result<(), StoreError> {
+        let is_subagent =
+            self.store.conversation(&feed.key).await?.is_some_and(|known| known.parent.is_some());
+        let agent = self.agent(&feed.key.agent).await.ok().filter(|_| !is_subagent);
+        let (entries, conversation) = (vec![entry], Some(&feed.key.conversation));
+        let deliveries = agent.map(|agent| agent.deliveries(conversation, &entries)).unwrap_or_default();
+        feed.commit(&*self.store, entries, [change].into_iter().chain(deliveries).collect()).await.map(drop)
     }
 
     /// Runs a conversation's turns until none is left. Each is taken from the store, so trying one again after a
@@ -383,8 +400,7 @@ impl Bridge {
                 // Unless it was deleted, and that was the error.
                 if let Some(turn) = self.store.turn(&feed.key, &id).await? {
                     tracing::error!(conversation = %feed.key, turn = %id, %error, "giving up on a turn");
-                    let (entry, change) = turn.fail("internal", error.to_string());
-                    feed.commit(&*self.store, vec![entry], vec![change]).await?;
+                    self.end_from_outside(feed, turn.fail("internal", error.to_string())).await?;
                     turn::meters::turn_finished(StopReason::Error, None);
                 }
             }

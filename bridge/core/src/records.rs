@@ -10,6 +10,7 @@ use crate::settings::Settings;
 use crate::shelf::Library;
 use crate::store::{AgentRecord, Change, Commit, Order, Page, Span, Store, StoreError};
 use crate::usage::Charge;
+use crate::webhook::WebhookSecret;
 
 pub struct Records {
     pub defaults: Defaults,
@@ -31,6 +32,8 @@ pub struct Defaults {
     /// How long the audit log keeps an entry.
     pub audit_retention: Duration,
     pub library: Library,
+    /// For every webhook, in place of one for each URL.
+    pub webhook_secret: Option<WebhookSecret>,
 }
 
 impl Records {

@@ -11,6 +11,7 @@ use wildmatch::WildMatch;
 use crate::host_pattern::HostPattern;
 use crate::model::ModelName;
 use crate::permissions::{Preset, Rule};
+use crate::webhook::WebhookUrl;
 
 /// Declares each setting once, for both [`Settings`] and [`Overrides`].
 macro_rules! settings {
@@ -54,6 +55,8 @@ settings! {
     model: Option<ModelName> = None,
     /// Which other models a message may choose.
     models: Globs = Globs::all(),
+    /// The model that `describe_image` asks. Without one, the turn's.
+    vision_model: Option<ModelName> = None,
     /// Added to the system prompt.
     instructions: PromptText = PromptText::default(),
     /// Notes on the tools and the sandbox, added to the system prompt as TOOLS.md.
@@ -102,6 +105,8 @@ settings! {
     parallel_turns: Within<1, 1_000> = Within(16),
     /// Use only provider keys among the agent's own secrets, never the operator's.
     own_key_only: bool = false,
+    /// Where finished turns, approvals and questions are posted. An agent's key is not shown it.
+    webhook_url: Option<WebhookUrl> = None,
     /// Refuse its messages, calls, keys and links, and keep its sandbox stopped.
     suspended: bool = false,
     /// A Docker image for the sandbox, instead of Gangway's own. A change applies at the next reset.

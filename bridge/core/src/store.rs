@@ -23,11 +23,12 @@ use crate::shelf::{ItemKey, Shelves};
 use crate::title::Title;
 use crate::turn::{Turn, TurnId, TurnInput};
 use crate::usage::{Charge, LedgerEntry, TokensOfDay};
+use crate::webhook::{Deliveries, Delivery};
 
 type Result<T> = std::result::Result<T, StoreError>;
 
 #[async_trait]
-pub trait Store: Accounts + Exchanges + Shelves + Send + Sync {
+pub trait Store: Accounts + Deliveries + Exchanges + Shelves + Send + Sync {
     async fn agent(&self, id: &AgentId) -> Result<Option<AgentRecord>>;
 
     async fn agent_of_instance(&self, instance: &InstanceId) -> Result<Option<AgentRecord>>;
@@ -302,6 +303,12 @@ pub enum Change {
     },
     DeleteItem(ItemKey),
     AddIncoming(Incoming),
+    AddDelivery {
+        agent: AgentId,
+        delivery: Delivery,
+        body: String,
+    },
+    UpdateDelivery(Delivery),
     /// Replaces the conversation's checkpoint with one that covers all events so far, this commit's included.
     SetCheckpoint(Checkpoint),
 }

@@ -212,6 +212,10 @@ impl Models for Providers {
         self.model(model).context_tokens.or(default)
     }
 
+    fn has_vision(&self, model: &ModelName) -> bool {
+        self.model(model).vision
+    }
+
     fn is_key_name(&self, name: &str) -> bool {
         self.key_names.iter().any(|(_, key_name)| key_name == name)
     }

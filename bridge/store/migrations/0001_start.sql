@@ -133,6 +133,20 @@ CREATE TABLE items (
 );
 CREATE INDEX due_items ON items (due_at) WHERE due_at IS NOT NULL;
 
+-- What webhooks are to be told, and for a few days what they were.
+CREATE TABLE deliveries (
+    id TEXT NOT NULL PRIMARY KEY,
+    agent TEXT NOT NULL REFERENCES agents (id) ON DELETE CASCADE,
+    at BIGINT NOT NULL,
+    body TEXT NOT NULL,
+    -- Both null once it has arrived or is given up.
+    due_at BIGINT,
+    payload TEXT
+);
+CREATE INDEX deliveries_of_agent ON deliveries (agent, at);
+CREATE INDEX due_deliveries ON deliveries (agent, due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX past_deliveries ON deliveries (at) WHERE due_at IS NULL;
+
 -- Calls, approvals and egress verdicts. Like the ledger's, its ids are microseconds since 1970, raised where needed to keep rising.
 CREATE TABLE audit (
     id BIGINT NOT NULL PRIMARY KEY,

@@ -154,6 +154,10 @@ impl Accounts for SqlStore {
                 idempotency,
             ),
             (
+                "DELETE FROM deliveries WHERE id IN (SELECT id FROM deliveries WHERE due_at IS NULL AND at < $1 LIMIT $2)",
+                now - 3 * MILLISECONDS_PER_DAY,
+            ),
+            (
                 "DELETE FROM agent_keys WHERE id IN (SELECT id FROM agent_keys WHERE expires_at < $1 LIMIT $2)",
                 now,
             ),

@@ -165,6 +165,12 @@ Change::PutItem { key, body, due_at } => about_item(
              ON CONFLICT (agent, kind, name) DO UPDATE SET body = excluded.body, due_at = excluded.due_at",
 ).bind(body).bind(due_at.map(|at| at.as_millisecond())),
 Change::DeleteItem(key) => about_item(key, "DELETE FROM items WHERE agent = $1 AND kind = $2 AND name = $3"),
+Change::AddDelivery { agent, delivery, body } => query("INSERT INTO deliveries (id, agent, at, due_at, body, payload) VALUES ($1, $2, $3, $3, $4, $5)")
+.bind(delivery.id.as_str()).bind(agent.as_str()).bind(delivery.at.as_millisecond()).bind(json(delivery)?).bind(body),
+Change::UpdateDelivery(delivery) => query(match delivery.next_attempt {
+    Some(_) => "UPDATE deliveries SET due_at = $2, body = $3 WHERE id = $1",
+    None => "UPDATE deliveries SET due_at = $2, body = $3, payload = NULL WHERE id = $1",
+}).bind(delivery.id.as_str()).bind(delivery.next_attempt.map(|at| at.as_millisecond())).bind(json(delivery)?),
 Change::AddIncoming(incoming) => mailbox::add_incoming(incoming),
 Change::SetCheckpoint(checkpoint) => about(
             key()?,

@@ -3,6 +3,7 @@
 mod accounts;
 mod backup;
 mod commit;
+mod deliveries;
 mod exchanges;
 mod mailbox;
 mod open;

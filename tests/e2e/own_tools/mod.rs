@@ -1,5 +1,6 @@
 //! The agent's own tools: what it remembers, plans, delegates and schedules.
 
+mod asking;
 mod memory;
 mod output;
 mod plans;

@@ -8,7 +8,7 @@ use super::{Answered, Dispatch};
 use crate::Error;
 use crate::message::{Call, CallId, ToolResult};
 use crate::store::StoreError;
-use crate::tools::{Checked, Edit, Scope, Work};
+use crate::tools::{Checked, Edit, Scope, Work, failure};
 
 impl Dispatch<'_> {
     /// Gets and stores the result of a recorded call that runs in the bridge. Without `checked`, it is not run.
@@ -38,15 +38,14 @@ impl Dispatch<'_> {
         let result = match self.guard(checked, edit.apply(&mut shelf, &scope)).await {
             Ok(Ok(result)) | Err(result) => result,
             Ok(Err(Error::Store(error))) => return Err(error),
-            Ok(Err(error)) => {
-                ToolResult::error(format!("Not done: {}.", error.to_string().trim_end_matches('.')))
-            }
+            Ok(Err(error)) => failure(&error),
         };
         let (started, mut changes) = self.started(call, None);
         let mut entries = vec![started];
         if !result.is_error {
             changes.append(&mut shelf.changes);
             entries.extend(shelf.events.drain(..).map(|kind| self.entry(kind)));
+            changes.extend(self.agent.deliveries(scope.conversation, &entries));
         }
         self.finish(call, with_notes(result, checked), entries, changes, None).await
     }

@@ -108,8 +108,10 @@ impl Bridge {
             pending: pending.clone(),
             closing: None,
         };
-        let changes = vec![Change::OpenPending { record: record.into(), fingerprint: Some(fingerprint) }];
+        let mut changes = vec![Change::OpenPending { record: record.into(), fingerprint: Some(fingerprint) }];
         let entry = Entry { turn: None, kind: EventKind::PendingOpened(pending.clone().into()), memo: None };
+        changes
+            .extend(agent.deliveries(feed.map(|feed| &feed.key.conversation), std::slice::from_ref(&entry)));
         match feed {
             Some(feed) => feed.commit(&*self.store, vec![entry], changes).await?,
             None => self.store.commit(Commit::outside_log(changes)).await?,

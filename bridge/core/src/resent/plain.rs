@@ -44,7 +44,7 @@ impl Bridge {
                 }
                 Err(AskError::Budget(why)) => turn.finish(StopReason::Budget, why),
                 Err(AskError::Model(error)) => turn.fail(error.kind.code(), error.message),
-                Err(AskError::Bridge(error)) => turn.fail("internal", error.to_string()),
+                Err(error) => turn.fail("internal", error.to_string()),
             };
             tell(finished.kind);
             drop(slot);

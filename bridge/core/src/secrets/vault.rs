@@ -66,6 +66,11 @@ impl Vault {
         self.mac(purpose, content).verify_truncated_left(signature).is_ok().then_some(content)
     }
 
+    /// A key for something else, which says nothing of this one.
+    pub fn derive(&self, purpose: &str, content: &[u8]) -> Vec<u8> {
+        self.mac(purpose, content).finalize().into_bytes().to_vec()
+    }
+
     fn mac(&self, purpose: &str, content: &[u8]) -> Hmac<Sha256> {
         self.signer.clone().chain_update(purpose).chain_update([0]).chain_update(content)
     }

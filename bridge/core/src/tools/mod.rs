@@ -2,7 +2,10 @@
 
 mod arguments;
 pub(crate) mod ask_user;
+mod brief;
+mod config;
 pub(crate) mod cron;
+mod describe_image;
 mod edit;
 mod memory;
 mod notify_user;
@@ -156,6 +159,9 @@ impl Default for Tools {
             in_bridge::<plan::PlanTool>(),
             in_bridge::<cron::Cron>(),
             in_bridge::<sleep::Sleep>(),
+            in_bridge::<brief::Brief>(),
+            in_bridge::<describe_image::DescribeImage>(),
+            in_bridge::<config::Config>(),
             in_bridge::<structured_output::StructuredOutput>(),
             in_bridge::<preview::Preview>(),
             in_bridge::<tool_search::ToolSearch>(),
@@ -290,6 +296,11 @@ impl Tools {
 /// Whether only the bridge's own loop needs the tool of this name.
 pub fn is_of_the_loop(name: &str) -> bool {
     OF_THE_LOOP.contains(&name)
+}
+
+/// The result of a call in the bridge that failed so.
+pub(crate) fn failure(error: &dyn std::error::Error) -> ToolResult {
+    ToolResult::error(format!("Not done: {}.", error.to_string().trim_end_matches('.')))
 }
 
 /// The argument that best says what a call does, for a line that shows it to a person.

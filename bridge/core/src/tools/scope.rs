@@ -11,8 +11,8 @@ use crate::agent::Agent;
 use crate::asking::{AskError, Asking};
 use crate::bounds::Bounds;
 use crate::conversation::ConversationId;
-use crate::message::{CallId, Message, ToolResult, UserMessage};
-use crate::model::{ModelName, Prompt, Reply, Usage};
+use crate::message::{CallId, Image, Message, ToolResult, UserMessage};
+use crate::model::{Ending, ModelName, Prompt, Usage};
 use crate::permissions::Verdict;
 use crate::store::StoreError;
 use crate::turn::{TurnId, TurnInput};
@@ -128,15 +128,26 @@ impl Scope<'_> {
     }
 
     /// Puts one question to a model, with no tools and no secrets, within the budgets and on the ledger.
-    pub async fn ask(&self, model: &ModelName, prompt: &Prompt, text: String) -> Result<Reply, AskError> {
+    pub async fn answer(
+        &self,
+        model: &ModelName,
+        prompt: &Prompt,
+        text: String,
+        images: Vec<Image>,
+    ) -> Result<String, AskError> {
         let Self { agent, .. } = *self;
         let (conversation, turn) =
             (self.users_conversation(), self.bounds.parent_turn().unzip().1.or(self.turn));
-        let messages =
-            &[Message::User(UserMessage { text: agent.secrets.redactor().text(text), images: Vec::new() })];
+        let messages = &[Message::User(UserMessage { text: agent.secrets.redactor().text(text), images })];
         let reply =
             self.bridge.ask(Asking { agent, conversation, turn, model, prompt, messages }, &|_| {}).await?;
         *self.usage.lock() += reply.usage;
-        Ok(reply)
+        let answer = reply.message.text();
+        match reply.ending {
+            Ending::Refused => Err(AskError::NoAnswer("The model declined.")),
+            _ if answer.trim().is_empty() => Err(AskError::NoAnswer("The model wrote nothing.")),
+            Ending::CutOff => Ok(answer + "\n[The answer broke off here.]"),
+            Ending::Complete => Ok(answer),
+        }
     }
 }

@@ -14,7 +14,7 @@ use super::{BridgeTool, Scope, Task, Work};
 use crate::asking::AskError;
 use crate::history::bytes_for_one_message;
 use crate::message::ToolResult;
-use crate::model::{Ending, ModelErrorKind, Prompt};
+use crate::model::{ModelErrorKind, Prompt};
 use crate::web::Page;
 
 const MAX_PROMPT_BYTES: usize = 8_000;
@@ -120,18 +120,8 @@ impl Fetched {
                 return Err("Its window has no room for the page.".to_owned());
             }
             let message = format!("<page>\n{heading}\n\n{part}\n</page>\n\nQuestion: {question}");
-            match scope.ask(&model, &prompt, message).await {
-                Ok(reply) => {
-                    let answer = reply.message.text();
-                    return match reply.ending {
-                        Ending::Refused => Err("It declined.".to_owned()),
-                        _ if answer.trim().is_empty() => Err("It wrote nothing.".to_owned()),
-                        Ending::CutOff => {
-                            Ok((answer + "\n[The answer broke off here.]", portion::count(part)))
-                        }
-                        Ending::Complete => Ok((answer, portion::count(part))),
-                    };
-                }
+            match scope.answer(&model, &prompt, message, Vec::new()).await {
+                Ok(answer) => return Ok((answer, portion::count(part))),
                 Err(AskError::Model(error))
                     if error.kind == ModelErrorKind::ContextOverflow && overflows < MAX_OVERFLOWS =>
                 {

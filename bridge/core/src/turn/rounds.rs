@@ -226,6 +226,7 @@ impl Rounds {
         if self.input.bounds.parent_turn().is_none() {
             changes.push(Change::OpenPending { record: record.into(), fingerprint: None });
         }
+        changes.extend(self.deliveries(std::slice::from_ref(&opened)));
         feed.commit(&*self.bridge.store, reply.into_iter().chain([opened]).collect(), changes)
             .await
             .map(|_| true)
@@ -344,13 +345,28 @@ impl Rounds {
         Ok(ControlFlow::Break(()))
     }
 
+    /// A sub-agent's are its parent's business.
+    fn deliveries(&self, entries: &[Entry]) -> Vec<Change> {
+        match self.input.bounds.parent_turn() {
+            Some(_) => Vec::new(),
+            None => self.agent.deliveries(Some(&self.feed.key.conversation), entries),
+        }
+    }
+
     /// A reply is charged for in the commit that stores it, so the ledger neither misses nor repeats one.
     pub(super) async fn commit(
         &mut self,
         entries: Vec<Entry>,
         changes: Vec<Change>,
     ) -> Result<(), StoreError> {
-        let changes = self.unstored_charge.take().map(Change::Charge).into_iter().chain(changes).collect();
+        let changes = self
+            .unstored_charge
+            .take()
+            .map(Change::Charge)
+            .into_iter()
+            .chain(changes)
+            .chain(self.deliveries(&entries))
+            .collect();
         self.feed.commit_once_there_is_room(&*self.bridge.store, entries, changes).await.map(drop)
     }
 }

@@ -47,8 +47,12 @@ struct AgentBody {
     overrides: Overrides,
 }
 
-impl From<Agent> for AgentBody {
-    fn from(Agent { id, created_at, settings, overrides, .. }: Agent) -> Self {
+impl AgentBody {
+    fn shown_to(is_admin: bool, Agent { id, created_at, mut settings, mut overrides, .. }: Agent) -> Self {
+        // Such a URL is often a credential.
+        if !is_admin {
+            (settings.webhook_url, overrides.webhook_url) = (None, None);
+        }
         Self { id, created_at, settings, overrides }
     }
 }
@@ -92,15 +96,24 @@ async fn list(
     State(bridge): State<Bridge>,
     Query(query): Query<PageQuery<AgentId>>,
 ) -> Result<Json<List<AgentBody, AgentId>>> {
+    let is_admin = holder.is_admin();
     let agents = match holder {
         Holder::Admin => bridge.agents(&query.page()).await?,
         Holder::Agent { id, .. } => vec![bridge.agent(&id).await?],
     };
-    Ok(Json(query.list(agents.into_iter().map(AgentBody::from).collect(), |agent| agent.id.clone())))
+    Ok(Json(
+        query.list(agents.into_iter().map(|agent| AgentBody::shown_to(is_admin, agent)).collect(), |agent| {
+            agent.id.clone()
+        }),
+    ))
 }
 
-async fn get(State(bridge): State<Bridge>, Path(path): Path<AgentPath>) -> Result<Json<AgentBody>> {
-    Ok(Json(bridge.agent(&path.agent).await?.into()))
+async fn get(
+    holder: Holder,
+    State(bridge): State<Bridge>,
+    Path(path): Path<AgentPath>,
+) -> Result<Json<AgentBody>> {
+    Ok(Json(AgentBody::shown_to(holder.is_admin(), bridge.agent(&path.agent).await?)))
 }
 
 async fn put(
@@ -109,13 +122,16 @@ async fn put(
     Path(path): Path<AgentPath>,
     Body(body): Body<SettingsBody>,
 ) -> Result<Json<AgentBody>> {
-    let new = body.read(&holder, &bridge).await?;
+    let (new, is_admin) = (body.read(&holder, &bridge).await?, holder.is_admin());
     bridge.ensure_agent(&path.agent).await?;
     // A model that the operator chose stays unless the user names another.
     let is_users =
         move |name: &str| USERS_SETTINGS.contains(&name) && (name != "model" || body.replaces(name));
-    let replaces = move |name: &str| matches!(holder, Holder::Admin) || is_users(name);
-    Ok(Json(bridge.configure(&path.agent, |old| old.patched(new, replaces)).await?.into()))
+    let replaces = move |name: &str| is_admin || is_users(name);
+    Ok(Json(AgentBody::shown_to(
+        is_admin,
+        bridge.configure(&path.agent, |old| old.patched(new, replaces)).await?,
+    )))
 }
 
 async fn patch(
@@ -124,10 +140,13 @@ async fn patch(
     Path(path): Path<AgentPath>,
     Body(body): Body<SettingsBody>,
 ) -> Result<Json<AgentBody>> {
-    let new = body.read(&holder, &bridge).await?;
+    let (new, is_admin) = (body.read(&holder, &bridge).await?, holder.is_admin());
     bridge.agent_for_write(&path.agent).await?;
     let replaces = move |name: &str| body.replaces(name);
-    Ok(Json(bridge.configure(&path.agent, |old| old.patched(new, replaces)).await?.into()))
+    Ok(Json(AgentBody::shown_to(
+        is_admin,
+        bridge.configure(&path.agent, |old| old.patched(new, replaces)).await?,
+    )))
 }
 
 async fn delete(_: Admin, State(bridge): State<Bridge>, Path(path): Path<AgentPath>) -> Result<NoContent> {

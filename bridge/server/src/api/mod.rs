@@ -29,6 +29,7 @@ mod shell;
 mod tools;
 mod turns;
 mod usage;
+mod webhook;
 
 use std::time::Duration;
 
@@ -97,6 +98,7 @@ pub fn router(
         .merge(shelf::routes())
         .merge(links::routes())
         .merge(usage::routes())
+        .merge(webhook::routes())
         .merge(channels::routes(channels))
         .merge(observe::routes(metrics))
         .route_layer(middleware::from_fn_with_state(bridge.clone(), idempotency::honour_key));

@@ -93,6 +93,11 @@ impl Config {
                 auto_create: file.auto_create.unwrap_or(true),
                 total_daily_tokens: file.total_daily_tokens,
                 library: Library::bundled()?,
+                webhook_secret: environment
+                    .secret("GANGWAY_WEBHOOK_SECRET")?
+                    .map(|secret| secret.parse())
+                    .transpose()
+                    .context("GANGWAY_WEBHOOK_SECRET")?,
                 audit_retention: Duration::from_hours(24)
                     * file.audit_days.map_or(DEFAULT_AUDIT_DAYS, Within::get),
             },

@@ -103,7 +103,13 @@ fn defaults(config: &Config) -> Defaults {
         egress_allow: Vec::new(),
         ..Settings::default()
     };
-    Defaults { settings, auto_create: false, library: config.defaults.library.clone(), ..config.defaults }
+    Defaults {
+        settings,
+        auto_create: false,
+        webhook_secret: None,
+        library: config.defaults.library.clone(),
+        ..config.defaults
+    }
 }
 
 struct Scratch {
