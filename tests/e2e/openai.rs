@@ -354,6 +354,9 @@ async fn errors_have_openais_shape() {
     }
     assert_eq!(chunks(client, chat(&["a"])).await.pop().unwrap()["error"]["code"], "provider_key_refused");
 
+    let unread = post(&stranger, &chat(&["a"])).send().await.unwrap();
+    assert_eq!(unread.headers()["connection"], "close");
+
     provider.script([Step::drop_after("Half a rep"), Step::text("A reply.")]);
     let mended = joined(&chunks(client, chat(&["a"])).await, "content");
     assert_eq!(mended, "Half a rep\n\n*(The reply broke off, and starts again.)*\n\nA reply.");

@@ -12,6 +12,7 @@ mod extract;
 mod files;
 mod health;
 mod idempotency;
+mod keep_alive;
 mod keys;
 mod links;
 mod list;
@@ -110,6 +111,7 @@ pub fn router(
         .fallback(no_such_route)
         .method_not_allowed_fallback(no_such_method)
         .layer(cors::layer(access.cors_origins))
+        .layer(middleware::from_fn(keep_alive::end_after_refusal))
         .layer(middleware::from_fn(observe::request))
         .with_state(bridge)
 }
