@@ -230,6 +230,19 @@ async fn approvals_and_questions_are_answered_in_the_chat() {
     assert_eq!(users, ["go"]);
     assert_has!(results[1], "denied this call, and said: yes, but ask me first");
     assert_eq!(results[2..], ["The user answered: Blue", "0"]);
+
+    // As from an app that compares models: all ask in the same words before any is answered.
+    let (compared, mut asked) = ([MODELS[0], MODELS[0], MODELS[1]], String::new());
+    for model in compared {
+        provider.script([Step::shell("touch each")]);
+        asked = answer(client, with(chat(&["compare"]), "model", json!(model))).await;
+    }
+    for model in compared {
+        provider.script([Step::text("Touched.")]);
+        answer(client, with(chat(&["compare", &asked, "allow"]), "model", json!(model))).await;
+        assert!(model.ends_with(&last_seen(&provider).model), "{model}");
+        assert_eq!(history(&provider).0, ["compare"], "{model}");
+    }
 }
 
 #[tokio::test]

@@ -64,12 +64,23 @@ impl Bridge {
             return Ok(Taken { record, remark: None });
         }
 
-        let place = self.place_of(&agent.id, &chat.earlier, &trail).await?;
+        let model = chat.model.clone();
+        let place = self.place_of(&agent.id, &model, &chat.earlier, &trail).await?;
         let (Start { key, turn, seq, reported }, remark) =
             self.start_exchange(&agent, &id, chat, place).await?;
         let trail = recognise::newest(&trail).to_vec();
-        let record =
-            ExchangeRecord { id, key, turn, seq, reported, trail, asked, answered: None, awaits: None };
+        let record = ExchangeRecord {
+            id,
+            key,
+            turn,
+            model,
+            seq,
+            reported,
+            trail,
+            asked,
+            answered: None,
+            awaits: None,
+        };
         self.store.put_exchange(&record).await?;
         Ok(Taken { record, remark })
     }

@@ -6,6 +6,7 @@ use sha2::{Digest, Sha256};
 use super::{Enclosure, Exchange, ExchangeRecord, Said};
 use crate::agent::AgentId;
 use crate::event::{EventKind, Seq};
+use crate::model::ModelName;
 use crate::store::Page;
 use crate::{Bridge, Error};
 
@@ -84,11 +85,13 @@ impl Bridge {
     pub(super) async fn place_of(
         &self,
         agent: &AgentId,
+        model: &ModelName,
         earlier: &[Exchange],
         trail: &[Marks],
     ) -> Result<Place, Error> {
         for known in (1..=earlier.len()).rev().take(MAX_UNKNOWN_EXCHANGES) {
-            let Some((likeness, record)) = self.record_of(agent, &earlier[..known], &trail[..known]).await?
+            let Some((likeness, record)) =
+                self.record_of(agent, model, &earlier[..known], &trail[..known]).await?
             else {
                 continue;
             };
@@ -119,17 +122,23 @@ impl Bridge {
     async fn record_of(
         &self,
         agent: &AgentId,
+        model: &ModelName,
         exchanges: &[Exchange],
         trail: &[Marks],
     ) -> Result<Option<(Likeness, ExchangeRecord)>, Error> {
         let (Some(last), Some(Marks(asked, answered))) = (exchanges.last(), trail.last()) else {
             return Ok(None);
         };
-        let records = self.store.exchanges_like(agent, asked, answered).await?.into_iter();
-        let mut alike: Vec<_> =
-            records.filter_map(|record| Some((compare(&record, exchanges, trail)?, record))).collect();
-        alike.sort_by_key(|(likeness, _)| *likeness);
-        for (likeness, record) in alike {
+        let mut alike = Vec::new();
+        for record in self.store.exchanges_like(agent, asked, answered).await? {
+            let Some(likeness) = compare(&record, exchanges, trail) else { continue };
+            // Models that a client compares can ask for an approval in the same words, and each needs its own answer.
+            let has_its_answer =
+                record.awaits.is_some() && self.store.start_of_next_exchange(&record).await?.is_some();
+            alike.push(((likeness, record.model != *model, has_its_answer), record));
+        }
+        alike.sort_by_key(|(rank, _)| *rank);
+        for ((likeness, ..), record) in alike {
             if likeness != Likeness::OtherMessage || self.wraps(&record, &last.asked.text).await? {
                 return Ok(Some((likeness, record)));
             }
@@ -192,6 +201,7 @@ mod tests {
             id: ExchangeId::random(),
             key: ConversationKey { agent: "a".parse().unwrap(), conversation: "c".parse().unwrap() },
             turn: TurnId::random(),
+            model: "a/b".to_owned().try_into().unwrap(),
             seq: 1,
             reported: Default::default(),
             trail,

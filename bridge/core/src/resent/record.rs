@@ -8,7 +8,7 @@ use crate::Error;
 use crate::agent::{Agent, AgentId};
 use crate::conversation::ConversationKey;
 use crate::event::Seq;
-use crate::model::Usage;
+use crate::model::{ModelName, Usage};
 use crate::pending::PendingId;
 use crate::store::StoreError;
 use crate::turn::TurnId;
@@ -40,6 +40,8 @@ pub struct ExchangeRecord {
     pub id: ExchangeId,
     pub key: ConversationKey,
     pub turn: TurnId,
+    /// The one that the request named.
+    pub(super) model: ModelName,
     /// Its first event.
     pub seq: Seq,
     /// What earlier exchanges have reported of the turn's tokens.
