@@ -243,6 +243,11 @@ async fn approvals_and_questions_are_answered_in_the_chat() {
         assert!(model.ends_with(&last_seen(&provider).model), "{model}");
         assert_eq!(history(&provider).0, ["compare"], "{model}");
     }
+
+    provider.script([Step::shell("touch unseen"), Step::text("Left.")]);
+    answer(client, chat(&["tidy"])).await;
+    answer(client, chat(&["tidy", "Shall I give you some tips?", "yes"])).await;
+    assert_has!(history(&provider).1[0], "denied this call, and said: yes");
 }
 
 #[tokio::test]

@@ -131,7 +131,8 @@ impl Bridge {
         let (key, origin, preface, reported) = match place {
             Place::End { record, known } => {
                 if known == earlier.len()
-                    && let Some(answered) = self.answer_by_word(&record, &mut message).await?
+                    && let Some(answered) =
+                        self.answer_by_word(&record, &earlier[known - 1].answer, &mut message).await?
                 {
                     return Ok(answered);
                 }

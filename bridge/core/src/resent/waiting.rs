@@ -1,15 +1,17 @@
 //! Answering an approval or a question by a word in the chat.
 
-use super::{ExchangeRecord, Said, Start};
+use super::{ExchangeRecord, Mark, Said, Start};
 use crate::pending::{Answer, Answerer, Decision, Request};
 use crate::{Bridge, Error};
 
 impl Bridge {
     /// Decides the approval that `previous` ended with, if the message is a word for that. Any other message is to be
     /// sent as usual, which denies an approval and answers a question. A choice's number is spelt out for that.
+    /// `shown` is the answer of `previous` as the client has it.
     pub(super) async fn answer_by_word(
         &self,
         previous: &ExchangeRecord,
+        shown: &str,
         message: &mut Said,
     ) -> Result<Option<(Start, Option<String>)>, Error> {
         let Some(awaited) = previous.awaits.as_ref().filter(|_| message.enclosures.is_empty()) else {
@@ -20,7 +22,8 @@ impl Bridge {
             message.text = choice(&message.text, &question.choices).to_owned();
             return Ok(None);
         }
-        let Some(decision) = decision(&message.text) else { return Ok(None) };
+        let is_as_asked = previous.answered == Some(Mark::of_answer(shown));
+        let Some(decision) = decision(&message.text, is_as_asked) else { return Ok(None) };
         // Whoever holds the admin key here passes on what its users type.
         let by = Answerer { name: "user".to_owned(), is_admin: false };
         let (seq, remark) =
@@ -40,11 +43,13 @@ impl Bridge {
     }
 }
 
-fn decision(text: &str) -> Option<Decision> {
+/// Under other words than the approval's, such as another model's, a "yes" may be to another question.
+fn decision(text: &str, is_as_asked: bool) -> Option<Decision> {
     let word =
         text.trim_matches(|next: char| next.is_whitespace() || "*`.!/\"'".contains(next)).to_lowercase();
     Some(match word.as_str() {
-        "allow" | "approve" | "yes" | "y" | "ok" | "okay" => Decision::Allow,
+        "allow" => Decision::Allow,
+        "approve" | "yes" | "y" | "ok" | "okay" if is_as_asked => Decision::Allow,
         "always" => Decision::Always,
         "deny" | "no" | "n" => Decision::Deny,
         "never" => Decision::Never,
@@ -66,10 +71,11 @@ mod tests {
 
     #[test]
     fn only_a_bare_word_decides_and_only_a_listed_number_chooses() {
-        assert_eq!(decision(" **Allow**.\n"), Some(Decision::Allow));
-        assert_eq!(decision("NEVER!"), Some(Decision::Never));
+        assert_eq!(decision(" **Allow**.\n", false), Some(Decision::Allow));
+        assert_eq!(decision("NEVER!", true), Some(Decision::Never));
+        assert_eq!([decision("yes", true), decision("yes", false)], [Some(Decision::Allow), None]);
         for text in ["yes, but only the first", "allow?", "not ok", ""] {
-            assert_eq!(decision(text), None, "{text}");
+            assert_eq!(decision(text, true), None, "{text}");
         }
         let choices = ["3", "1", "many"].map(str::to_owned);
         assert_eq!(
