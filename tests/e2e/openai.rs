@@ -161,6 +161,16 @@ async fn a_chat_keeps_its_results_when_continued_edited_regenerated_or_stopped()
         json!({"messages": [{"role": "user", "content": "slow"}, {"role": "user", "content": "stop"}]});
     answer(client, stopped).await;
     assert_eq!(history(&provider), (texts(&["slow", "stop"]), texts(&["begun"])));
+
+    provider.script([Step::stall_after("Roses are red")]);
+    let mut stream = open_stream(client, chat(&["a poem"])).await;
+    while !stream.next().await.unwrap().contains("Roses") {}
+    drop(stream);
+    // The first goes on in the conversation, and the second is that regenerated.
+    for _ in 0..2 {
+        answer(client, chat(&["a poem", "Roses are"])).await;
+        assert_has!(last_seen(&provider).user_texts.concat(), "this much of it: \"Roses are\"");
+    }
 }
 
 #[tokio::test]

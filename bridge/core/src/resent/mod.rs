@@ -136,9 +136,10 @@ impl Bridge {
                 {
                     return Ok(answered);
                 }
-                let unanswered: Vec<_> = earlier.drain(known..).map(|more| more.asked.described()).collect();
+                let mut preface = Vec::from_iter(said::broken_off(&record, &earlier[known - 1].answer));
+                preface.extend(earlier.drain(known..).map(|more| more.asked.described()));
                 let reported = record.awaits.map(|awaited| (record.turn, awaited.usage));
-                (record.key, None, unanswered.join("\n\n"), reported)
+                (record.key, None, preface.join("\n\n"), reported)
             }
             Place::Branch { record, end, known, is_edited } => {
                 let mut messages = History::before(&*self.store, &record.key, end).await?.into_messages();
@@ -147,7 +148,10 @@ impl Bridge {
                 }
                 said::append(&mut messages, &earlier[known..], agent, &model);
                 let working_directory = Some(self.conversation(&record.key).await?.working_directory);
-                (id.conversation(agent)?, Some(Origin { messages, working_directory }), String::new(), None)
+                let preface =
+                    said::broken_off(&record, &earlier[known - 1].answer).filter(|_| known == earlier.len());
+                let origin = Origin { messages, working_directory };
+                (id.conversation(agent)?, Some(origin), preface.unwrap_or_default(), None)
             }
             Place::Unknown => {
                 let mut origin = Origin::default();

@@ -6,11 +6,15 @@ use gangway_protocol::tools::Tool;
 use gangway_protocol::tools::http_request::HttpRequest;
 use serde_json::{Map, Value};
 
+use super::ExchangeRecord;
 use crate::agent::Agent;
 use crate::attachment::{Attachment, MAX_ATTACHMENTS};
 use crate::message::{AssistantMessage, Block, Content, Image, ImageType, Message, UserMessage};
 use crate::model::ModelName;
 use crate::{Bridge, Caller, Error};
+
+/// Of an answer that broke off, the end is what the model needs to go on from.
+const MAX_BROKEN_OFF_BYTES: usize = 20_000;
 
 /// A user's message, and the answer to it. Either can be blank.
 #[derive(Debug, Default)]
@@ -85,6 +89,13 @@ pub(super) fn append(messages: &mut Vec<Message>, exchanges: &[Exchange], agent:
         messages.push(asked.to_message(agent));
         messages.extend(reply(answer, agent, model));
     }
+}
+
+/// Tells the model what the user has of an answer that was stopped, since no history holds half a reply.
+pub(super) fn broken_off(record: &ExchangeRecord, answer: &str) -> Option<String> {
+    let seen = text::tail(answer.trim(), MAX_BROKEN_OFF_BYTES);
+    (record.answered.is_none() && !seen.is_empty())
+        .then(|| format!("[Your last answer broke off. The user has this much of it: {seen:?}]"))
 }
 
 /// Puts an answer that the user has edited in the place of the model's own.
