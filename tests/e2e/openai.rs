@@ -81,7 +81,8 @@ fn png() -> Vec<u8> {
 #[tokio::test]
 async fn a_chat_keeps_its_results_when_continued_edited_regenerated_or_stopped() {
     let provider = Provider::start().await;
-    let mut bridge = provider.setup().agent("instructions = 'Be the agent.'").start().await;
+    let mut bridge =
+        provider.setup().agent("instructions = 'Be the agent.'").agent("max_timeout = 600").start().await;
     let conversations = "/v1/agents/openai:default/conversations";
 
     provider.script([Step::shell("mkdir d; cd d; echo first").saying("Looking."), Step::text("One.")]);
@@ -152,7 +153,9 @@ async fn a_chat_keeps_its_results_when_continued_edited_regenerated_or_stopped()
     assert_eq!(history(&provider).0, ["<context>found</context> Why?", "And?"]);
 
     let agent = bridge.agent("openai:default");
-    provider.script([Step::shell("echo begun; touch /root/begun; sleep 1234")]);
+    // Its timeout outlasts the test's patience, so that only the hanging up can end it.
+    let endless = json!({"command": "echo begun; touch /root/begun; sleep 1234", "timeout": 600});
+    provider.script([Step::call("terminal", endless)]);
     let stream = open_stream(client, chat(&["slow"])).await;
     eventually("it runs", async || agent.shell("ls").await.contains("begun")).await;
     drop(stream);
