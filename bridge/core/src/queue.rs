@@ -186,7 +186,8 @@ impl Bridge {
         let attachments = files.iter().map(SavedFile::from).collect();
         let message =
             prompt::user_message(&told.join("\n\n"), author.as_deref(), files, now(), &agent.settings);
-        let sender = sender.or_else(|| author.clone());
+        // A job is named as the author, but it is its maker who answers for it.
+        let sender = sender.or_else(|| author.clone().filter(|_| changes.is_none()));
         let event = EventKind::UserMessage { text, author, attachments };
         let feed = self.feeds.get(key);
         let input = TurnInput {

@@ -152,6 +152,17 @@ async fn a_slow_job_does_not_overlap_and_a_failed_one_says_so_and_does_not_repea
 }
 
 #[tokio::test]
+async fn a_message_from_a_jobs_maker_answers_its_question() {
+    let provider = obedient().await;
+    let bridge = provider.setup().start().await;
+    let chat = bridge.agent("a").conversation("c");
+    let prompt = orders([json!(["ask_user", {"question": "Which?"}])]);
+    chat.say(&orders([json!(["cron", {"action": "create", "prompt": prompt, "delay_seconds": 1}])])).await;
+    eventually("the job asks", async || !list(&chat.agent, "pending").await.is_empty()).await;
+    assert_has!(chat.say("That one").await["text"], "The user answered: That one");
+}
+
+#[tokio::test]
 async fn a_sleeping_turn_holds_no_sandbox_and_a_restart_does_not_begin_it_again() {
     let (provider, clock) = (obedient().await, Clock::starting_at("2027-01-04T00:00Z"));
     let mut bridge = clock.install(provider.setup()).sandbox("idle_stop_seconds = 1").start().await;
