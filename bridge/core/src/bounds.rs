@@ -1,5 +1,6 @@
 //! What a turn may do, where that is less than its agent may. Bounds only ever take away.
 
+use gangway_protocol::tools::Risk;
 use serde::{Deserialize, Serialize};
 
 use crate::conversation::ConversationId;
@@ -32,6 +33,7 @@ pub(crate) struct Limit {
     /// Whom it is for, such as "a scheduled run".
     whom: String,
     tools: Globs,
+    is_of_skill: bool,
 }
 
 /// Where a sub-agent was started. A direct call has no turn, and may have no conversation.
@@ -62,8 +64,14 @@ impl Bounds {
 
     /// Why a tool cannot be used, if it cannot.
     pub(crate) fn refusal(&self, tool: &str) -> Option<String> {
-        let limit = self.limits.iter().find(|limit| !limit.tools.matches(tool))?;
-        Some(format!("`{tool}` is not among the tools of {}", limit.whom))
+        self.limits.iter().find_map(|limit| limit.refusal(tool))
+    }
+
+    /// Whatever its tools, a skill's instructions can be read to their end. Running another only takes more away.
+    pub(crate) fn refusal_of_call(&self, tool: &str, risk: Risk) -> Option<String> {
+        let reads_skill = tool == "skill" && risk == Risk::Read;
+        let mut binding = self.limits.iter().filter(|limit| !(reads_skill && limit.is_of_skill));
+        binding.find_map(|limit| limit.refusal(tool))
     }
 
     /// Whether a list has this very tool, and not only by a glob.
@@ -80,20 +88,28 @@ impl Bounds {
 
 impl Limit {
     pub fn of_skill(name: &str, tools: Vec<String>) -> Self {
-        Self::only(format!("the skill `{name}`, for the rest of this turn"), tools)
+        Self {
+            is_of_skill: true,
+            ..Self::only(format!("the skill `{name}`, for the rest of this turn"), tools)
+        }
+    }
+
+    fn refusal(&self, tool: &str) -> Option<String> {
+        (!self.tools.matches(tool)).then(|| format!("`{tool}` is not among the tools of {}", self.whom))
     }
 
     fn only(whom: String, mut tools: Vec<String>) -> Self {
         if tools.is_empty() || tools.iter().any(|glob| !glob.starts_with('!')) {
             tools.extend(ALWAYS_ALLOWED.map(str::to_owned));
         }
-        Self { whom, tools: tools.into() }
+        Self { whom, tools: tools.into(), is_of_skill: false }
     }
 
     fn without(whom: &str, tools: &[&str]) -> Self {
         Self {
             whom: whom.to_owned(),
             tools: tools.iter().map(|tool| format!("!{tool}")).collect::<Vec<_>>().into(),
+            is_of_skill: false,
         }
     }
 }
@@ -116,5 +132,15 @@ mod tests {
             ["file_read", "file_write", "grep", "subagent", "tool_call", "structured_output"]
         );
         assert_eq!(allowed(&child), ["file_read", "grep", "tool_call"]);
+    }
+
+    #[test]
+    fn a_skill_that_limits_tools_can_be_read_on_but_not_replaced() {
+        let tools = vec!["grep".to_owned()];
+        let bounds = Bounds::default().with([Limit::of_skill("s", tools.clone())]);
+        assert_eq!(bounds.refusal_of_call("skill", Risk::Read), None);
+        assert!(bounds.refusal_of_call("skill", Risk::Write).is_some());
+        let child = bounds.of_subagent(Parent { conversation: None, turn: None }, Some(tools));
+        assert!(child.refusal_of_call("skill", Risk::Read).is_some());
     }
 }

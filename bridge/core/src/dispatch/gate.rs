@@ -88,7 +88,7 @@ impl Dispatch<'_> {
     }
 
     async fn out_of_bounds(&self, tool: &str, risk: Risk) -> Result<Option<String>, StoreError> {
-        if let Some(why) = self.bounds.refusal(tool) {
+        if let Some(why) = self.bounds.refusal_of_call(tool, risk) {
             return Ok(Some(format!("Not run: {why}.")));
         }
         let plan = if risk == Risk::Read {
