@@ -152,7 +152,10 @@ impl Bridge {
             errand.map(|errand| (errand.bounds, Some(errand.changes))).unwrap_or_default();
         let (shelf, redactor) = (self.shelf(&agent), agent.secrets.redactor());
         let (text, author) = (redactor.text(text), author.map(|author| redactor.text(author)));
-        let skill = shelf.skill_called(&text).await?;
+        // A sub-agent's task is a model's words, and runs only what the sub-agent could run itself.
+        let skill = shelf.skill_called(&text).await?.filter(|(skill, _)| {
+            bounds.parent.is_none() || (!skill.user_only && bounds.refusal("skill").is_none())
+        });
         let wished = skill.as_ref().and_then(|(skill, _)| skill.model.as_deref());
         let model = match self.model_named(&agent, wished).await? {
             Some(model) => model,

@@ -98,6 +98,11 @@ async fn folders_load_as_they_are_and_only_an_agents_own_skills_can_be_changed()
         chat.say(&orders([json!(["skill", {"action": "run", "name": "greet"}])])).await["text"],
         "only the user"
     );
+    let schedule = json!(["cron", {"action": "create", "prompt": "/greet", "delay_seconds": 1}]);
+    assert_has!(chat.say(&orders([schedule])).await["text"], "only the user");
+    chat.say(&orders([json!(["subagent", {"task": "/greet"}])])).await;
+    let of_subagent = provider.seen().into_iter().find(|seen| seen.system.contains("You are a sub-agent"));
+    assert!(of_subagent.unwrap().user_texts[0].starts_with("/greet"));
 
     agent.shell("mkdir -p kit/long; { echo '# Long'; seq 9000; echo The end.; } >kit/long/SKILL.md").await;
     assert_has!(content(&agent.call("skill", json!({"action": "save", "path": "kit/long"})).await), "/long");

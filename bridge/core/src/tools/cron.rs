@@ -79,6 +79,15 @@ impl Edit for Cron {
                 let input = scope.input().await?;
                 let maker = input.map(|input| Maker { sender: input.sender, reply_to: input.reply_to });
                 let job = shelf.add_job(self.new_job(scope)?, maker.unwrap_or_default()).await?;
+                if let Some((skill, _)) = shelf.skill_called(&job.prompt).await?
+                    && skill.user_only
+                    && scope.turn.is_some()
+                {
+                    let name = skill.name;
+                    return Err(Error::Forbidden(format!(
+                        "only the user can run or schedule the skill `{name}`"
+                    )));
+                }
                 let runs = job.upcoming(SHOWN_RUNS).into_iter().map(|time| local(time, &job.timezone.0));
                 let then = if job.schedule.is_some() { ", and so on" } else { "" };
                 (
