@@ -56,6 +56,14 @@ async fn three_run_at_once_outlast_a_crash_and_stop_with_their_parent() {
 
     bridge.client.ok(Method::DELETE, &chat.path, Value::Null).await;
     assert_eq!(bridge.client.send(Method::GET, &child.path, Value::Null).await.0, 404);
+
+    // A parent that can no longer take its sub-agent up does not leave it running.
+    let turn = chat.queue(&delegating(&["echo >>left; sleep 4321".to_owned()])).await;
+    until_lines(&agent, "left", 1).await;
+    agent.configure(json!({"tools": ["!subagent"]})).await;
+    bridge.crash_and_restart().await;
+    assert_has!(bridge.agent("a").conversation("c").wait(&turn).await["text"], "The outcome is unknown");
+    assert_lacks!(bridge.agent("a").shell("ps -eo args").await, "sleep 4321");
 }
 
 #[tokio::test]

@@ -46,13 +46,7 @@ impl Dispatch<'_> {
         pause: &CancellationToken,
     ) -> Result<Delegated, StoreError> {
         self.let_sandbox_rest();
-        let seed = Seed::of_call(&call.id);
-        let conversation = format!("sub-{seed}").parse().map_err(|_| StoreError::Gone)?;
-        let child = Child {
-            key: ConversationKey { agent: self.agent.id.clone(), conversation },
-            turn: seed.turn(),
-            seed,
-        };
+        let child = self.child_of(call)?;
         let (result, usage) = match self.see_through(call, order, &child, pause).await {
             Ok(Err(pending)) => return Ok(Delegated::Paused(pending)),
             Ok(Ok(turn)) => (report(&turn, &child), turn.usage),
@@ -63,6 +57,25 @@ impl Dispatch<'_> {
         };
         let answered = self.finish(call, result, Vec::new(), Vec::new(), None).await?;
         Ok(Delegated::Answered(Answered { usage, ..answered }.into()))
+    }
+
+    /// For a call that was begun and cannot be taken up again. Nothing else would stop its sub-agent, if it has one.
+    pub(super) async fn stop_child(&self, call: &Call) -> Result<(), StoreError> {
+        let child = self.child_of(call)?;
+        match self.bridge.cancel_turn(&child.key, &child.turn).await {
+            Err(Error::Store(error)) if !matches!(error, StoreError::Gone) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    fn child_of(&self, call: &Call) -> Result<Child, StoreError> {
+        let seed = Seed::of_call(&call.id);
+        let conversation = format!("sub-{seed}").parse().map_err(|_| StoreError::Gone)?;
+        Ok(Child {
+            key: ConversationKey { agent: self.agent.id.clone(), conversation },
+            turn: seed.turn(),
+            seed,
+        })
     }
 
     /// The finished turn, or else what the pause is for.

@@ -18,6 +18,7 @@ impl Dispatch<'_> {
         checked: Option<Checked>,
     ) -> Result<Answered, StoreError> {
         let Some(checked @ Checked { work: Work::Task(task), .. }) = &checked else {
+            self.stop_child(call).await?;
             let result = ToolResult::error("The outcome is unknown: the bridge stopped during this call.");
             return self.finish(call, result, Vec::new(), Vec::new(), None).await;
         };
