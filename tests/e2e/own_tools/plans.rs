@@ -57,6 +57,12 @@ async fn a_write_is_refused_while_a_plan_awaits_approval_and_runs_afterwards() {
         orders([json!(["plan", enter]), json!(["plan", {"action": "exit"}]), shell("rm made; echo gone")]);
     assert_eq!(chat.say(&withdrawn).await["text"], "Done. gone");
 
+    let mut events = chat.follow(u64::MAX).await;
+    chat.queue(&orders([json!(["plan", enter, "sleep", {"seconds": 600}])])).await;
+    events.through("call.finished").await;
+    bridge.client.post(&format!("{}/cancel", chat.path), Value::Null).await;
+    assert_eq!(bridge.client.get(&chat.path).await["plan"], Value::Null);
+
     let first = chat.call("plan", enter.clone()).await["details"]["approval"].clone();
     let second = chat.call("plan", enter).await["details"]["approval"].clone();
     assert_ne!(first, second);

@@ -328,6 +328,11 @@ impl Rounds {
     }
 
     pub(super) async fn stop_as_cancelled(&mut self) -> Flow {
+        // A plan that nobody has been asked about would bar writes, with no approval to answer.
+        let plan = self.bridge.conversation(&self.feed.key).await?.plan;
+        if plan.is_some_and(|plan| plan.text.is_some() && plan.pending.is_none()) {
+            self.commit(Vec::new(), vec![Change::SetPlan(None)]).await?;
+        }
         self.stop(StopReason::Cancelled, CANCELLED.to_owned()).await
     }
 
