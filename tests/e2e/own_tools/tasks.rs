@@ -38,7 +38,10 @@ async fn tasks_keep_their_order_show_as_events_and_make_room_when_finished() {
         task(json!({"action": "list"})).await,
         "1. [in_progress] Build\n2. [pending] Test (owner: me) (waits for 1)"
     );
-    assert_eq!(task(json!({"action": "stop", "id": "#1"})).await, "1. [cancelled] Build");
+    assert_eq!(
+        task(json!({"action": "stop", "id": "#1", "output": "", "owner": ""})).await,
+        "1. [cancelled] Build"
+    );
     assert_eq!(task(json!({"action": "get", "id": 1})).await, "1. [cancelled] Build\nOutput: Green");
     assert_has!(
         task(json!({"action": "create", "tasks": [{"title": "a"}, {"title": "b", "dependencies": ["9"]}]}))

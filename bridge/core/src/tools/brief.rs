@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::edit::filled;
 use super::{BridgeTool, Scope, Task, Work};
 use crate::asking::AskError;
 use crate::history::bytes_for_one_message;
@@ -55,7 +56,7 @@ impl Tool for Brief {
     }
 
     fn subjects(&self) -> Vec<Subject> {
-        self.file_path.clone().map(Subject::Path).into_iter().collect()
+        filled(self.file_path.as_deref()).map(|path| Subject::Path(path.to_owned())).into_iter().collect()
     }
 
     fn deadline(&self) -> Duration {
@@ -78,8 +79,8 @@ impl Task for Brief {
 
 impl Brief {
     async fn condense(&self, scope: &Scope<'_>) -> Result<ToolResult, AskError> {
-        let (whole, has_more) = match (&self.text, &self.file_path) {
-            (Some(text), None) => (text.clone(), false),
+        let (whole, has_more) = match (filled(self.text.as_deref()), filled(self.file_path.as_deref())) {
+            (Some(text), None) => (text.to_owned(), false),
             (None, Some(path)) => {
                 let details = Value::from(scope.read_file(path, MAX_FILE_BYTES).await?.details);
                 (details["text"].as_str().unwrap_or_default().to_owned(), !details["next"].is_null())

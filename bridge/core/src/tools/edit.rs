@@ -33,6 +33,11 @@ pub(super) fn needed<'a>(name: &str, given: &'a Option<String>) -> Result<&'a st
     given.as_deref().ok_or_else(|| Error::Invalid(format!("this action needs `{name}`")))
 }
 
+/// Many models fill in every parameter, and leave empty those that they do not mean.
+pub(super) fn filled(given: Option<&str>) -> Option<&str> {
+    given.filter(|text| !text.trim().is_empty())
+}
+
 pub(super) fn lines(lines: impl Iterator<Item = String>) -> String {
     lines.reduce(|list, line| list + "\n" + &line).unwrap_or_else(|| "There are none.".to_owned())
 }

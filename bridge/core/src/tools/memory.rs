@@ -60,7 +60,8 @@ impl Edit for Memory {
         let name = || needed("name", &self.name)?.parse();
         let (content, memories) = match self.action {
             Action::Save => {
-                let (description, content) = (self.description.clone(), self.content.clone());
+                let [description, content] = [&self.description, &self.content]
+                    .map(|given| edit::filled(given.as_deref()).map(str::to_owned));
                 let draft = MemoryDraft { kind: self.kind, description, content };
                 let (memory, replaces) = shelf.save_memory(name()?, draft).await?;
                 (format!("{} `{}`.", if replaces { "Replaced" } else { "Saved" }, memory.name), vec![memory])

@@ -74,8 +74,9 @@ impl Edit for Skill {
         let (content, skills) = match self.action {
             Action::Run => return self.run(shelf.skill(&name()?).await?, shelf, scope).await,
             Action::Save => {
-                let name = self.name.as_ref().map(|_| name()).transpose()?;
-                let skill = match (&self.content, &self.path) {
+                let name = edit::filled(self.name.as_deref()).map(|_| name()).transpose()?;
+                let skill = match (edit::filled(self.content.as_deref()), edit::filled(self.path.as_deref()))
+                {
                     (Some(content), None) => shelf.save_skill(name.as_ref(), content, None).await?,
                     (None, Some(path)) => {
                         let file = format!("{}/{FILE}", path.trim_end_matches(FILE).trim_end_matches('/'));

@@ -59,7 +59,7 @@ impl Edit for SubagentProfile {
     async fn apply(&self, shelf: &mut Shelf<'_>, _: &Scope<'_>) -> Result<ToolResult, Error> {
         let (content, mut profiles) = match self.action {
             Action::Save => {
-                let name = self.name.as_deref().map(str::parse).transpose()?;
+                let name = edit::filled(self.name.as_deref()).map(str::parse).transpose()?;
                 let profile = shelf
                     .save_profile(name.as_ref(), needed("content", &self.content)?, self.overwrite)
                     .await?;

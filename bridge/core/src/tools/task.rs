@@ -66,8 +66,8 @@ impl Edit for TaskTool {
     async fn apply(&self, shelf: &mut Shelf<'_>, scope: &Scope<'_>) -> Result<ToolResult, Error> {
         let (id, place) = (|| needed("id", &self.id), scope.users_conversation());
         let change = |status| {
-            let (description, owner, output) =
-                (self.description.clone(), self.owner.clone(), self.output.clone());
+            let [description, owner, output] = [&self.description, &self.owner, &self.output]
+                .map(|given| edit::filled(given.as_deref()).map(str::to_owned));
             TaskChange { status, title: None, description, owner, output }
         };
         let mut all = shelf.tasks().await?;
