@@ -45,7 +45,7 @@ impl Bridge {
                 .models_on_offer(&agent.id)
                 .await?
                 .into_iter()
-                .find(|model| model.name().contains(name)));
+                .find(|model| model.name().to_lowercase().contains(&name.to_lowercase())));
         }
         let model =
             ModelName::try_from(name.to_owned()).map_err(|error| Error::Invalid(error.to_string()))?;

@@ -87,7 +87,9 @@ impl Document {
         let listed =
             |names: [&str; 2]| names.iter().find_map(|name| self.text(name)).map(|text| tool_names(&text));
         let removed = listed(["disallowed_tools", "disallowedtools"]).into_iter().flatten();
-        let allowed = listed(["allowed_tools", "tools"]).unwrap_or_default();
+        let is_all =
+            |names: &Vec<String>| ["all", "all tools", "inherit"].contains(&names.join(" ").as_str());
+        let allowed = listed(["allowed_tools", "tools"]).filter(|names| !is_all(names)).unwrap_or_default();
         Some(allowed.into_iter().chain(removed.map(|name| format!("!{name}"))).collect::<Vec<_>>())
             .filter(|tools| !tools.is_empty())
     }
@@ -97,6 +99,15 @@ impl Document {
         let text = match self.fields.get(name)? {
             Value::Null => return None,
             Value::Array(items) => items.iter().map(plain).collect::<Vec<_>>().join(", "),
+            // Tools as switches: `{write: false}` leaves all others on.
+            Value::Object(switches) if name == "tools" => {
+                let off = switches.iter().filter(|(_, is_on)| is_on.as_bool() == Some(false));
+                let mut names: Vec<_> = off.map(|(tool, _)| format!("!{tool}")).collect();
+                if names.is_empty() {
+                    names.extend(switches.keys().cloned());
+                }
+                names.join(", ")
+            }
             other => plain(other),
         };
         Some(text.trim().to_owned()).filter(|text| !text.is_empty())
@@ -112,7 +123,7 @@ fn by_lines(head: &str) -> HashMap<String, Value> {
             (Some((name, value)), _) => {
                 fields.push((name.to_owned(), value.trim().trim_start_matches(['|', '>', '-']).to_owned()));
             }
-            (None, Some((_, value))) => *value += &format!(" {}", line.trim().trim_start_matches("- ")),
+            (None, Some((_, value))) => *value += &format!("\n{}", line.trim().trim_start_matches("- ")),
             (None, None) => {}
         }
     }
@@ -121,19 +132,30 @@ fn by_lines(head: &str) -> HashMap<String, Value> {
 
 /// What follows a name in brackets, as in `Bash(git status:*)`, is dropped: it is the operator's rules that judge commands.
 pub(crate) fn tool_names(list: &str) -> Vec<String> {
-    let mut depth = 0_usize;
+    let (mut depth, mut in_comment) = (0_usize, false);
     let outside_brackets = |next: char| {
+        in_comment = next != '\n' && (in_comment || (next == '#' && depth == 0));
+        if in_comment {
+            return ' ';
+        }
         let is_outside = depth == 0 && next != '(';
         depth = (depth + usize::from(next == '(')).saturating_sub(usize::from(next == ')'));
         if is_outside && !",[]\"'".contains(next) { next } else { ' ' }
     };
     let mut names = Vec::new();
     for word in list.chars().map(outside_brackets).collect::<String>().split_whitespace() {
-        let lower = if word.starts_with("mcp__") { word.to_owned() } else { word.to_lowercase() };
+        let (sign, word) = word.strip_prefix('!').map_or(("", word), |rest| ("!", rest));
+        let lower = match word.strip_prefix("mcp__") {
+            // A server's name stands for all its tools.
+            Some(server) if !server.contains("__") && !server.contains('*') => format!("{word}__*"),
+            Some(_) => word.to_owned(),
+            None => word.to_lowercase(),
+        };
         let ours = OTHER_NAMES.iter().find(|(other, _)| *other == word || *other == lower);
         for name in ours.map_or(&[lower.as_str()][..], |(_, ours)| ours) {
-            if !names.iter().any(|known| known == name) {
-                names.push((*name).to_owned());
+            let name = format!("{sign}{name}");
+            if !names.contains(&name) {
+                names.push(name);
             }
         }
     }
@@ -162,6 +184,23 @@ mod tests {
                 "{content}"
             );
             assert_eq!((document.model(), document.body.as_str()), (None, "Body\n---\nMore"), "{content}");
+        }
+    }
+
+    #[test]
+    fn a_tool_that_is_switched_off_or_commented_out_is_not_given() {
+        for (head, expected) in [
+            ("tools:\n  write: false\n  bash: true", Some("!file_write")),
+            ("tools:\n  grep: true", Some("grep")),
+            ("description: a: b\ntools:\n  - Grep # not Write\n  # - Bash\n  - Glob", Some("grep glob")),
+            (
+                "tools: mcp__wiki, mcp__db__Query, !Bash",
+                Some("mcp__wiki__* mcp__db__Query !terminal !process"),
+            ),
+            ("tools: All tools", None),
+        ] {
+            let tools = Document::parse(&format!("---\n{head}\n---\nx")).unwrap().tools();
+            assert_eq!(tools.map(|tools| tools.join(" ")).as_deref(), expected, "{head}");
         }
     }
 
