@@ -52,6 +52,19 @@ async fn a_skill_is_listed_and_run_by_the_user_or_the_model_with_its_tools_and_m
     );
     assert!(MODELS[0].ends_with(&last_seen(&provider).model));
 
+    let moving = format!("---\nname: move\nmodel: {}\n---\nGo on.", MODELS[2]);
+    agent.call("skill", json!({"action": "save", "content": moving})).await;
+    let call = |name, arguments| Step::call("tool_call", json!({"name": name, "arguments": arguments}));
+    provider.script([
+        call("skill", json!({"action": "run", "name": "move"})),
+        call("subagent", json!({"task": "Help"})),
+        Step::text("Helped."),
+        Step::text("Moved."),
+    ]);
+    assert_eq!(chat.say("Move").await["text"], "Moved.");
+    let of_subagent = provider.seen().into_iter().find(|seen| seen.system.contains("You are a sub-agent"));
+    assert!(MODELS[2].ends_with(&of_subagent.unwrap().model));
+
     agent.configure(json!({"models": []})).await;
     assert_eq!(
         bridge

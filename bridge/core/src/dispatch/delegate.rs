@@ -145,7 +145,7 @@ impl Dispatch<'_> {
         };
         let message = NewMessage {
             text: order.task.clone(),
-            model: bridge.unless_default(agent, named.or(inherited)),
+            model: bridge.unless_default(agent, named.or_else(|| self.skill_model.cloned()).or(inherited)),
             instructions: instructions.try_into().map_err(|error| Error::Invalid(format!("{error}")))?,
             origin: Some(Origin {
                 working_directory: conversation.map(|known| known.working_directory),

@@ -27,7 +27,7 @@ use crate::conversation::Conversation;
 use crate::event::EventKind;
 use crate::feed::Feed;
 use crate::message::{Arguments, Call, CallId, ToolResult, UserMessage};
-use crate::model::Usage;
+use crate::model::{ModelName, Usage};
 use crate::pending::{Closing, PendingId};
 use crate::sandbox::{Delivery, Lease};
 use crate::secrets::Redactor;
@@ -117,6 +117,8 @@ pub struct Dispatch<'a> {
     keeps_results: bool,
     redactor: Redactor,
     bounds: &'a Bounds,
+    /// The model that a skill has moved the turn to.
+    skill_model: Option<&'a ModelName>,
     /// The turn's hold on the sandbox.
     lease: Option<&'a Mutex<Option<Lease>>>,
     sink: Option<&'a OutputSink>,
@@ -140,6 +142,7 @@ impl<'a> Dispatch<'a> {
             keeps_results,
             redactor,
             bounds: Bounds::NONE,
+            skill_model: None,
             lease: None,
             sink: None,
         }
@@ -160,8 +163,13 @@ impl<'a> Dispatch<'a> {
         Self { turn: Some(turn), ..Self::direct(bridge, agent, Some(feed), cancel, false) }
     }
 
-    pub fn within(self, bounds: &'a Bounds, lease: &'a Mutex<Option<Lease>>) -> Self {
-        Self { bounds, lease: Some(lease), ..self }
+    pub fn within(
+        self,
+        bounds: &'a Bounds,
+        skill_model: Option<&'a ModelName>,
+        lease: &'a Mutex<Option<Lease>>,
+    ) -> Self {
+        Self { bounds, skill_model, lease: Some(lease), ..self }
     }
 
     /// A `tool_call` is replaced by the call that it names, which keeps its id.

@@ -61,6 +61,7 @@ impl Dispatch<'_> {
             conversation: self.feed.map(|feed| &feed.key.conversation),
             turn: self.turn,
             bounds: self.bounds,
+            skill_model: self.skill_model,
             max_bytes: request.context.max_result_bytes.saturating_sub(footer(checked).len()),
             request,
             usage: Default::default(),

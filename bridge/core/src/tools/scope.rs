@@ -24,6 +24,8 @@ pub(crate) struct Scope<'a> {
     pub conversation: Option<&'a ConversationId>,
     pub turn: Option<&'a TurnId>,
     pub bounds: &'a Bounds,
+    /// The model that a skill has moved the turn to.
+    pub skill_model: Option<&'a ModelName>,
     /// This call as the runner would get it, for a tool that does part of its work there.
     pub request: frames::Call,
     /// How much content fits beside the notes on the arguments.
@@ -122,6 +124,9 @@ impl Scope<'_> {
 
     /// The turn's model, or outside a turn the agent's.
     pub async fn model(&self) -> Result<ModelName, Error> {
+        if let Some(model) = self.skill_model {
+            return Ok(model.clone());
+        }
         self.input()
             .await?
             .map_or_else(|| self.bridge.choose_model(self.agent, None), |input| Ok(input.model))

@@ -170,7 +170,12 @@ impl Rounds {
         loop {
             let Self { bridge, feed, agent, turn, cancel, history, input, lease, .. } = self;
             let bounds = input.bounds.clone().with(history.turn.limits.clone());
-            let dispatch = Dispatch::in_turn(bridge, agent, feed, &turn.id, cancel).within(&bounds, lease);
+            let skill_model = history.turn.model.clone();
+            let dispatch = Dispatch::in_turn(bridge, agent, feed, &turn.id, cancel).within(
+                &bounds,
+                skill_model.as_ref(),
+                lease,
+            );
             let (answered, held) = dispatch.run(dispatch.prepare(history.open_calls())).await?;
             for Answered { call, result, sent, usage } in answered {
                 turn.usage += usage;
