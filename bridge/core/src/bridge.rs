@@ -1,5 +1,6 @@
 //! The bridge's parts, put together. Its operations are in the modules of the things that they act on.
 
+use std::collections::HashSet;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,6 +10,7 @@ use tracing::Instrument;
 
 use crate::Error;
 use crate::addresses::Addresses;
+use crate::agent::AgentId;
 use crate::event::now;
 use crate::feed::Feeds;
 use crate::idempotency::{Claims, KEY_LIFE};
@@ -60,6 +62,8 @@ pub struct Parts {
     pub(crate) mail: tokio::sync::watch::Sender<()>,
     pub(crate) claims: Claims,
     pub(crate) couriers: Couriers,
+    /// The agents whose due jobs are being started.
+    pub(crate) starting_jobs: parking_lot::Mutex<HashSet<AgentId>>,
     pub(crate) configuring: tokio::sync::Mutex<()>,
     pub(crate) tasks: TaskTracker,
 }
@@ -93,6 +97,7 @@ impl Bridge {
             mail: Default::default(),
             claims: Claims::default(),
             couriers: Couriers::default(),
+            starting_jobs: Default::default(),
             configuring: Default::default(),
             tasks: TaskTracker::new(),
         }))

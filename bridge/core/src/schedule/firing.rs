@@ -1,5 +1,6 @@
 //! Starting the jobs that are due. An occurrence's turn is queued in the commit that advances its job, so it runs once.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -21,11 +22,25 @@ use crate::{Bridge, Error, NewMessage, prompt};
 const RETRY: Duration = Duration::from_secs(10);
 
 impl Bridge {
+    /// Each agent's start apart from the others', since a job can wait long for its shelf, or for a skill's files.
     pub(crate) async fn start_due_jobs(&self) -> Result<(), StoreError> {
+        let mut due: HashMap<AgentId, Vec<String>> = HashMap::new();
         for (agent, id) in self.store.due_items(now()).await? {
-            if let Err(error) = self.start_job(&agent, &id).await {
-                tracing::error!(%agent, job = id, %error, "cannot start a job");
+            due.entry(agent).or_default().push(id);
+        }
+        for (agent, ids) in due {
+            if !self.starting_jobs.lock().insert(agent.clone()) {
+                continue;
             }
+            let bridge = self.clone();
+            self.tasks.spawn(async move {
+                for id in ids {
+                    if let Err(error) = bridge.start_job(&agent, &id).await {
+                        tracing::error!(%agent, job = id, %error, "cannot start a job");
+                    }
+                }
+                bridge.starting_jobs.lock().remove(&agent);
+            });
         }
         Ok(())
     }
