@@ -5,9 +5,9 @@ use std::time::Duration;
 use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use gangway_protocol::text;
-use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
+use jiff::{Timestamp, ZonedDateTime};
 
 use crate::Error;
 
@@ -68,11 +68,12 @@ impl Due {
     }
 }
 
-/// A time without an offset is in `zone`.
+/// A time with neither an offset nor a zone in brackets is in `zone`.
 pub(super) fn moment(given: &str, zone: &TimeZone) -> Result<Timestamp, Error> {
     let local =
         || Some(given.trim().parse::<DateTime>().ok()?.to_zoned_datetime(zone.clone()).ok()?.timestamp());
-    given.trim().parse().ok().or_else(local).ok_or_else(|| {
+    let zoned = || Some(given.trim().parse::<ZonedDateTime>().ok()?.timestamp());
+    given.trim().parse().ok().or_else(zoned).or_else(local).ok_or_else(|| {
         Error::Invalid(format!(
             "`at` takes a date and time such as 2030-01-31T07:00, not {:?}",
             text::preview(given, 80)
@@ -114,7 +115,12 @@ mod tests {
         assert_eq!(berlin("30 2,14 * * *", "2027-10-30T13:00Z", 2), "Sun 31 02:30+0200, Sun 31 14:30+0100");
         assert_eq!(berlin("30 * * * *", "2027-10-31T00:00Z", 2), "Sun 31 02:30+0200, Sun 31 02:30+0100");
         let kathmandu = TimeZone::get("Asia/Kathmandu").unwrap();
-        for given in ["2027-01-02 07:00", "2027-01-02T01:15:00Z", " 2027-01-02T02:15+01:00"] {
+        for given in [
+            "2027-01-02 07:00",
+            "2027-01-02T01:15:00Z",
+            " 2027-01-02T02:15+01:00",
+            "2027-01-02T10:15[Asia/Tokyo]",
+        ] {
             assert_eq!(moment(given, &kathmandu).unwrap().to_string(), "2027-01-02T01:15:00Z");
         }
     }
