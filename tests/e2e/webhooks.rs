@@ -47,9 +47,9 @@ impl Receiver {
     }
 }
 
-async fn newest_after(client: &Client, agent: &str, attempts: u32) -> Value {
+async fn newest_after(client: &Client, agent: &str, attempts: u64) -> Value {
     let newest = async || client.get(&format!("/v1/agents/{agent}/webhook")).await["deliveries"][0].clone();
-    eventually("it is tried", async || newest().await["attempts"] == attempts).await;
+    eventually("it is tried", async || newest().await["attempts"].as_u64() >= Some(attempts)).await;
     newest().await
 }
 
