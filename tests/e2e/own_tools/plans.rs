@@ -63,6 +63,10 @@ async fn a_write_is_refused_while_a_plan_awaits_approval_and_runs_afterwards() {
     bridge.client.post(&format!("{}/cancel", chat.path), Value::Null).await;
     assert_eq!(bridge.client.get(&chat.path).await["plan"], Value::Null);
 
+    let turn = chat.say(&orders([json!(["plan", enter])])).await;
+    chat.call("plan", json!({"action": "exit"})).await;
+    assert_eq!(chat.wait(&turn).await["status"], "finished");
+
     let first = chat.call("plan", enter.clone()).await["details"]["approval"].clone();
     let second = chat.call("plan", enter).await["details"]["approval"].clone();
     assert_ne!(first, second);

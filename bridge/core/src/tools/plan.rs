@@ -87,7 +87,9 @@ impl Edit for PlanTool {
             ),
             Action::Exit => (None, "Withdrawn.".to_owned()),
         };
-        if let Some(id) = earlier.and_then(|plan| plan.pending) {
+        let of_turns = bridge.unfinished_turns(&key).await?.into_iter().flat_map(|turn| turn.pending);
+        let of_turns = of_turns.filter(|open| open.tool == Self::NAME).map(|open| open.id);
+        for id in earlier.and_then(|plan| plan.pending).into_iter().chain(of_turns) {
             bridge.withdraw(&id).await?;
         }
         let details =
