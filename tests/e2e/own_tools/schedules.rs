@@ -185,6 +185,9 @@ async fn a_sleeping_turn_holds_no_sandbox_and_a_restart_does_not_begin_it_again(
     let text = chat.wait(&turn).await["text"].as_str().unwrap().to_owned();
     assert!(text.starts_with("Done. Slept for 1") && text.contains("maximum of 600.] awake"), "{text}");
 
+    chat.say(&orders(vec![json!(["sleep", {"seconds": 1}]); 3])).await;
+    assert_eq!(events_of_type(&chat, "notice").await, [] as [Value; 0], "waiting again is no loop");
+
     let mut events = chat.follow(u64::MAX).await;
     chat.queue(&orders([json!(["sleep", {"seconds": 600}])])).await;
     events.through("call.started").await;

@@ -25,6 +25,7 @@ use crate::model::{Ending, ModelName, Prompt, Usage};
 use crate::pending::{Closing, Outcome};
 use crate::plan;
 use crate::tools::skill::{Skill, SkillDetails};
+use crate::tools::sleep::Sleep;
 use crate::tools::structured_output::StructuredOutput;
 use crate::turn::StopReason;
 use crate::turn::repeats::Repeats;
@@ -177,6 +178,9 @@ impl History {
     fn heed(&mut self, tool: &str, result: &ToolResult) {
         if tool == StructuredOutput::NAME {
             self.turn.output = result.details.get("output").cloned();
+        } else if tool == Sleep::NAME {
+            // To wait and look again is not to be stuck.
+            self.turn.repeats = Repeats::default();
         } else if tool == Skill::NAME
             && let Ok(SkillDetails { skills, is_running: true, model }) =
                 serde_json::from_value(result.details.clone().into())
