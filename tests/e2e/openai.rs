@@ -428,7 +428,11 @@ async fn the_documented_chat_works_with_the_official_sdk() {
     ]);
     let [example] = python::examples("docs/openai.md").try_into().unwrap();
     let more = r#"
-import openai
+import openai, pydantic
+class Disk(pydantic.BaseModel):
+    free: int
+for model in ["gangway", "gangway:plain"]:
+    assert client.chat.completions.parse(model=model, messages=messages[:1], response_format=Disk).choices[0].message.parsed.free == 9
 assert "gangway:plain" in [model.id for model in client.models.list()]
 assert client.models.retrieve("anthropic/claude-sonnet-5-6").owned_by == "gangway"
 for stream, kind in [(False, openai.InternalServerError), (True, openai.APIError)]:
@@ -437,10 +441,16 @@ for stream, kind in [(False, openai.InternalServerError), (True, openai.APIError
     except kind as error:
         print("", error.code, end="")
 "#;
+    let output = json!({"name": "structured_output", "arguments": {"data": {"free": 9}}});
+    provider.script([
+        Step::call("tool_call", output).saying("Here."),
+        Step::text("Nine."),
+        Step::text("```\n{\"free\": 9}\n```"),
+    ]);
     provider.script([Step::error(401, "bad key"), Step::error(401, "bad key")]);
     let printed = python::run(&bridge, &format!("{example}\n{more}"), &[]).await;
     assert_eq!(printed, "Linux.\nPlenty. provider_key_refused provider_key_refused");
     assert_eq!(provider.seen()[3].results.len(), 2);
-    assert_eq!(provider.seen().len(), 6, "the SDK must not retry a turn");
+    assert_eq!(provider.seen().len(), 9, "the SDK must not retry a turn");
     assert_eq!(count(&bridge.client, "/v1/agents/openai:user-42/conversations").await, 1);
 }

@@ -38,6 +38,7 @@ async fn output_is_checked_against_the_messages_schema_and_asked_for_until_it_co
     for (arguments, expected) in [
         (json!({"data": {"a": [1]}, "format": "yaml"}), "a:\n"),
         (json!({"data": "plain", "format": "text", "schema": {"type": "string"}}), "plain"),
+        (json!({"data": "no", "format": "yaml", "schema": {"const": "no"}}), "\"no\""),
         (json!({"data": "plain"}), "it is not JSON"),
         (json!({"data": 1, "schema": {"type": "string"}}), "does not fit"),
     ] {

@@ -23,6 +23,7 @@ use crate::event::{Event, EventKind, Seq};
 use crate::history::History;
 use crate::idempotency::Seed;
 use crate::model::{ModelName, Usage};
+use crate::output::OutputSchema;
 use crate::pending::PendingId;
 use crate::queue::Origin;
 use crate::settings::PromptText;
@@ -35,6 +36,7 @@ pub struct ResentChat {
     pub earlier: Vec<Exchange>,
     pub message: Said,
     pub model: ModelName,
+    pub output_schema: Option<OutputSchema>,
     /// With one, a repeat of the request joins the first.
     pub seed: Option<Seed>,
     /// Whether the client says that it sends this again because no answer came.
@@ -127,7 +129,7 @@ impl Bridge {
         chat: ResentChat,
         place: Place,
     ) -> Result<(Start, Option<String>), Error> {
-        let ResentChat { instructions, mut earlier, mut message, model, seed, .. } = chat;
+        let ResentChat { instructions, mut earlier, mut message, model, output_schema, seed, .. } = chat;
         let (key, origin, preface, reported) = match place {
             Place::End { record, known } => {
                 if known == earlier.len()
@@ -169,6 +171,7 @@ impl Bridge {
             model,
             instructions,
             origin,
+            output_schema,
             seed,
             ..Default::default()
         };

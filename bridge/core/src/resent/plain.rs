@@ -4,13 +4,13 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, channel::mpsc};
 use tracing::Instrument;
 
-use super::{ResentChat, said};
+use super::{ResentChat, Said, said};
 use crate::agent::{Agent, AgentId};
 use crate::asking::{AskError, Asking, Deltas};
 use crate::event::EventKind;
 use crate::model::{Ending, Reply};
 use crate::turn::{StopReason, Turn, TurnId};
-use crate::{Bridge, Error, prompt};
+use crate::{Bridge, Error, output, prompt};
 
 impl Bridge {
     /// The reply, told as the events of a turn that nothing stores. It is read to its end, and charged, even if nobody
@@ -40,7 +40,8 @@ impl Bridge {
                         Ending::CutOff => StopReason::MaxTokens,
                         Ending::Refused => StopReason::Refusal,
                     };
-                    Turn { usage, ..turn }.finish(reason, agent.secrets.redactor().text(message.text()))
+                    let text = agent.secrets.redactor().text(message.text());
+                    Turn { usage, output: output::json_in(&text), ..turn }.finish(reason, text)
                 }
                 Err(AskError::Budget(why)) => turn.finish(StopReason::Budget, why),
                 Err(AskError::Model(error)) => turn.fail(error.kind.code(), error.message),
@@ -61,7 +62,9 @@ impl Bridge {
     ) -> Result<Reply, AskError> {
         let (model, mut messages) = (&chat.model, Vec::new());
         said::append(&mut messages, &chat.earlier, agent, model);
-        messages.push(chat.message.to_message(agent));
+        let wish = chat.output_schema.as_ref().map(|schema| prompt::for_output(schema, false) + "\n\n");
+        let text = wish.unwrap_or_default() + &chat.message.text;
+        messages.push(Said { text, ..chat.message }.to_message(agent));
         let prompt = &prompt::plain(&agent.settings, &chat.instructions);
         let deltas = Deltas::of(agent);
         let asking = Asking { agent, conversation: None, turn: None, model, prompt, messages: &messages };

@@ -68,7 +68,8 @@ impl Edit for StructuredOutput {
                 serde_json::from_str(&data).map_err(|error| wrong(&format!("it is not JSON: {error}")))?
             }
             Format::Yaml => {
-                serde_saphyr::from_str(&data).map_err(|error| wrong(&format!("it is not YAML: {error}")))?
+                serde_saphyr::from_str_with_options(&data, serde_saphyr::options! { strict_booleans: true })
+                    .map_err(|error| wrong(&format!("it is not YAML: {error}")))?
             }
             Format::Text => data.as_str().into(),
         };

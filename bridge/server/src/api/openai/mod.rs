@@ -79,11 +79,19 @@ async fn complete(
     let agent = identity::agent(&holder, &config, &headers, request.user.as_ref())?;
     let (is_streamed, wants_usage) = (request.is_streamed(), request.wants_usage());
     let (instructions, earlier, message) = request.read()?;
+    let output_schema = request.output_schema()?;
     let choice = Choice::of(&bridge, &agent, request.model.as_deref()).await?;
     let is_retry = headers.get("x-stainless-retry-count").is_some_and(|count| count != "0");
-    let chat =
-        ResentChat { instructions, earlier, message, model: choice.model.clone(), seed: None, is_retry };
-    let narrator = Narrator::new(bridge.clone(), config, is_streamed);
+    let narrator = Narrator::new(bridge.clone(), config, is_streamed, output_schema.is_some());
+    let chat = ResentChat {
+        instructions,
+        earlier,
+        message,
+        model: choice.model.clone(),
+        output_schema,
+        seed: None,
+        is_retry,
+    };
 
     let pieces = if choice.is_plain {
         let events = bridge.ask_plainly(&agent, chat).await?;

@@ -35,6 +35,8 @@ pub struct Narrator {
     bridge: Bridge,
     config: Arc<OpenaiConfig>,
     is_streamed: bool,
+    /// Whether a program will parse the answer, so that nothing may stand beside the output.
+    is_for_program: bool,
     /// `None` for a plain chat.
     exchange: Option<ExchangeRecord>,
     /// All content so far.
@@ -49,9 +51,20 @@ pub struct Narrator {
 }
 
 impl Narrator {
-    pub fn new(bridge: Bridge, config: Arc<OpenaiConfig>, is_streamed: bool) -> Self {
+    pub fn new(bridge: Bridge, config: Arc<OpenaiConfig>, is_streamed: bool, is_for_program: bool) -> Self {
         let (exchange, answer, streamed, last_reply, is_reasoning, pieces) = Default::default();
-        Self { bridge, config, is_streamed, exchange, answer, streamed, last_reply, is_reasoning, pieces }
+        Self {
+            bridge,
+            config,
+            is_streamed,
+            is_for_program,
+            exchange,
+            answer,
+            streamed,
+            last_reply,
+            is_reasoning,
+            pieces,
+        }
     }
 
     pub fn of_exchange(self, exchange: ExchangeRecord) -> Self {
@@ -82,6 +95,13 @@ impl Narrator {
     async fn hear(&mut self, Event { seq, kind, .. }: Event) -> Result<()> {
         let seq = seq.unwrap_or_default();
         match kind {
+            EventKind::PendingOpened(pending) => {
+                self.show_last_reply();
+                self.paragraph(&prompts::pending(&pending));
+                self.end("stop", Usage::default(), Some((pending.id, seq))).await?;
+            }
+            EventKind::TurnFinished(turn) => self.finish(turn).await?,
+            _ if self.is_for_program => {}
             EventKind::TextDelta { text } if self.is_streamed && !text.is_empty() => {
                 if self.streamed.is_empty() {
                     self.end_paragraph();
@@ -114,12 +134,6 @@ impl Narrator {
             }
             EventKind::Notice { text, call: Some(_) } => self.paragraph(&text),
             EventKind::Notice { text, call: None } => self.progress(&text),
-            EventKind::PendingOpened(pending) => {
-                self.show_last_reply();
-                self.paragraph(&prompts::pending(&pending));
-                self.end("stop", Usage::default(), Some((pending.id, seq))).await?;
-            }
-            EventKind::TurnFinished(turn) => self.finish(turn).await?,
             _ => {}
         }
         Ok(())
@@ -130,8 +144,9 @@ impl Narrator {
             // The turn may have run commands, which an SDK's own retry would run again.
             return Err(failure.with_header("x-should-retry", false));
         }
-        if self.last_reply.0 != turn.text {
-            self.last_reply = (turn.text, false);
+        let text = turn.output.filter(|_| self.is_for_program).map_or(turn.text, |output| output.to_string());
+        if self.last_reply.0 != text {
+            self.last_reply = (text, false);
         }
         self.show_last_reply();
         let finish_reason = match turn.stop_reason {
@@ -242,6 +257,7 @@ fn failure(turn: &Turn) -> Option<ApiError> {
         (_, Some("provider_not_set_up")) => (StatusCode::BAD_REQUEST, "provider_not_set_up"),
         (_, Some("provider_key_refused")) => (StatusCode::BAD_GATEWAY, "provider_key_refused"),
         (_, Some("provider_unavailable")) => (StatusCode::BAD_GATEWAY, "provider_unavailable"),
+        (_, Some("no_output")) => (StatusCode::BAD_GATEWAY, "no_output"),
         (_, Some(_)) => (StatusCode::INTERNAL_SERVER_ERROR, "internal"),
         (_, None) => return None,
     };

@@ -2,11 +2,12 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
+use gangway_core::output::OutputSchema;
 use gangway_core::resent::{Enclosure, Exchange, Said};
 use gangway_core::settings::PromptText;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use super::not_supported;
 use crate::api::Result;
@@ -54,8 +55,7 @@ enum ResponseFormat {
 
 #[derive(Deserialize, JsonSchema)]
 struct NamedSchema {
-    #[serde(default)]
-    schema: Value,
+    schema: Option<Map<String, Value>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -91,11 +91,24 @@ enum Content {
 #[serde(tag = "type", rename_all = "snake_case")]
 #[schemars(rename = "ChatPart")]
 enum Part {
-    Text { text: String },
-    Refusal { refusal: String },
-    ImageUrl { image_url: ImageUrl },
-    File { file: FilePart },
-    InputAudio { input_audio: Audio },
+    Text {
+        text: String,
+    },
+    Refusal {
+        refusal: String,
+    },
+    ImageUrl {
+        image_url: ImageUrl,
+    },
+    File {
+        file: FilePart,
+    },
+    InputAudio {
+        input_audio: Audio,
+    },
+    #[serde(other)]
+    #[schemars(skip)]
+    Other,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -127,6 +140,19 @@ impl Request {
         self.stream_options.as_ref().is_some_and(|options| options.include_usage == Some(true))
     }
 
+    pub fn output_schema(&self) -> Result<Option<OutputSchema>> {
+        let schema = match &self.response_format {
+            None | Some(ResponseFormat::Text) => return Ok(None),
+            Some(ResponseFormat::JsonSchema { json_schema: NamedSchema { schema: Some(schema) } }) => {
+                schema.clone().into()
+            }
+            Some(_) => json!({"type": "object"}),
+        };
+        OutputSchema::new(schema)
+            .map(Some)
+            .map_err(|why| ApiError::bad_request(format!("response_format: {why}")))
+    }
+
     /// The client's instructions, the exchanges so far, and the new message.
     pub fn read(&self) -> Result<(PromptText, Vec<Exchange>, Said)> {
         if self.n.is_some_and(|count| count != 1) {
@@ -134,7 +160,8 @@ impl Request {
         }
         let (mut instructions, mut exchanges) = (Vec::new(), Vec::<Exchange>::new());
         for (index, Message { role, content }) in self.messages.iter().enumerate() {
-            let said = content.as_ref().map(Content::read).transpose();
+            let is_newest = index + 1 == self.messages.len();
+            let said = content.as_ref().map(|content| content.read(is_newest)).transpose();
             let said =
                 said.map_err(|why| ApiError::bad_request(format!("messages[{index}].content: {why}")))?;
             let said = said.unwrap_or_default();
@@ -154,7 +181,6 @@ impl Request {
                 }
             }
         }
-        instructions.extend(self.response_format.as_ref().and_then(ResponseFormat::instruction));
         let instructions = instructions.join("\n\n").try_into();
         let instructions =
             instructions.map_err(|why| ApiError::bad_request(format!("the system message: {why}")))?;
@@ -169,41 +195,34 @@ impl Request {
     }
 }
 
-impl ResponseFormat {
-    fn instruction(&self) -> Option<String> {
-        let json = "Your final answer must be one JSON object, with no code fence and no other text.";
-        match self {
-            Self::Text => None,
-            Self::JsonObject => Some(json.to_owned()),
-            Self::JsonSchema { json_schema } => {
-                Some(format!("{json} It must fit this schema: {}", json_schema.schema))
-            }
-        }
-    }
-}
-
 impl Content {
-    fn read(&self) -> std::result::Result<Said, String> {
+    /// An older part that cannot be read is passed over, or else the chat could never go on.
+    fn read(&self, is_newest: bool) -> std::result::Result<Said, String> {
         let parts = match self {
             Self::Text(text) => return Ok(Said { text: text.clone(), enclosures: Vec::new() }),
             Self::Parts(parts) => parts,
         };
         let (mut texts, mut enclosures) = (Vec::new(), Vec::new());
         for part in parts {
-            match part {
-                Part::Text { text } | Part::Refusal { refusal: text } => texts.push(text.as_str()),
-                Part::ImageUrl { image_url: ImageUrl::Described { url } | ImageUrl::Bare(url) } => {
-                    enclosures.push(image(url)?);
+            let enclosure = match part {
+                Part::Text { text } | Part::Refusal { refusal: text } => {
+                    texts.push(text.as_str());
+                    continue;
                 }
-                Part::File { file: FilePart { filename, file_data } } => {
-                    let data =
-                        file_data.as_ref().ok_or("send a file as `file_data`, since none is stored by id")?;
-                    let data = data.split_once(";base64,").map_or(data.as_str(), |(_, data)| data);
-                    enclosures.push(file(filename.clone().unwrap_or_default(), data)?);
-                }
+                Part::ImageUrl { image_url: ImageUrl::Described { url } | ImageUrl::Bare(url) } => image(url),
+                Part::File { file: FilePart { filename, file_data: Some(data) } } => file(
+                    filename.clone().unwrap_or_default(),
+                    data.split_once(";base64,").map_or(data, |(_, data)| data),
+                ),
+                Part::File { .. } => Err("send a file as `file_data`, since none is stored by id".to_owned()),
                 Part::InputAudio { input_audio: Audio { data, format } } => {
-                    enclosures.push(file(format!("audio.{format}"), data)?);
+                    file(format!("audio.{format}"), data)
                 }
+                Part::Other => Err("a part's type is text, image_url, file or input_audio".to_owned()),
+            };
+            match enclosure {
+                Err(why) if is_newest => return Err(why),
+                read => enclosures.extend(read.ok()),
             }
         }
         Ok(Said { text: texts.join("\n\n"), enclosures })
@@ -244,8 +263,6 @@ pub fn without_reasoning(answer: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     /// The instructions, and then each message and answer.
@@ -264,6 +281,8 @@ mod tests {
         assert_eq!(read(json!([assistant("hi"), user("1"), user("2")])), ["", "", "hi", "1", "", "2"]);
         assert_eq!(read(json!([user("1"), assistant("a"), assistant("b")])), ["", "1", "a\n\nb", CONTINUE]);
         assert_eq!(read(json!([user("1"), {"role": "assistant", "content": null}])), ["", "1"]);
+        let odd = json!({"role": "user", "content": [{"type": "video"}, {"type": "image_url", "image_url": "/a.png"}]});
+        assert_eq!(read(json!([odd, assistant("a"), user("2")])), ["", "", "a", "2"]);
         let kept = assistant("<details type=\"reasoning\" done>x</details>a<think>y</think>b <think> c");
         assert_eq!(read(json!([user("1"), kept, user("2")])), ["", "1", "a\nb <think> c", "2"]);
     }
