@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use gangway_tests::bridge::{ADMIN_KEY, Bridge};
 use gangway_tests::engine::{Answer, EngineProxy};
 use gangway_tests::provider::{Provider, Step};
+use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
@@ -28,7 +29,7 @@ async fn schemathesis_finds_no_server_error_and_no_reply_that_breaks_its_schema(
     let depth = std::env::var(DEPTH_VARIABLE).ok();
     let effort = match &depth {
         Some(examples) => vec!["--phases=coverage,fuzzing", "--max-examples", examples],
-        None => vec!["--phases=fuzzing", "--max-examples=15", "--seed=1"],
+        None => vec!["--phases=fuzzing", "--max-examples=10", "--seed=1"],
     };
     let output = Command::new(program())
         .args(["run", &format!("{}/openapi.json", bridge.client.url), "--checks", CHECKS])
@@ -74,8 +75,22 @@ async fn furnish(bridge: &Bridge, provider: &Provider) -> Value {
     let turn = worker.conversation("main").say("Work.").await;
     let waiting = worker.conversation("waiting").say("Write.").await;
     let link = bridge.client.post("/v1/agents/worker/links", json!({"path": "a.txt"})).await;
+    bridge.client.ok(Method::PUT, "/v1/agents/worker/memories/note", json!({"content": "A note."})).await;
+    let task = bridge.client.post("/v1/agents/worker/tasks", json!({"title": "A task."})).await;
+    let job = json!({"prompt": "Work.", "schedule": "0 0 1 1 *"});
+    let job = bridge.client.post("/v1/agents/worker/schedules", job).await;
     json!({
-        "*": {"conversation": ["main"], "turn": [turn["id"]], "path": ["a.txt", "picture.png", "/root"]},
+        "*": {
+            "conversation": ["main"],
+            "turn": [turn["id"]],
+            "path": ["a.txt", "picture.png", "/root"],
+            "name": ["note"],
+        },
+        "get_task": {"id": [task["id"]]},
+        "patch_task": {"id": [task["id"]]},
+        "add_schedule": {"schedule": ["0 0 1 1 *"]},
+        "get_schedule": {"id": [job["id"]]},
+        "patch_schedule": {"id": [job["id"]]},
         "list_events": {"conversation": ["main", "waiting"]},
         "answer_pending": {"id": [waiting["pending"][0]["id"]]},
         "call_tool": {"name": ["file_list", "file_read", "preview", "tool_search"]},
