@@ -17,6 +17,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::commands::admin;
+use crate::commands::admin::shelf::{documents, memories, schedules, tasks};
 use crate::config::Config;
 
 /// Gives each user's AI agent a Linux computer of its own.
@@ -50,6 +51,16 @@ enum Command {
     Keys(admin::Options<admin::keys::Action>),
     /// Set and delete an agent's secrets
     Secrets(admin::Options<admin::secrets::Action>),
+    /// Read and change what an agent remembers
+    Memories(admin::Options<memories::Action>),
+    /// Add and delete skills: instructions that an agent or its user calls up by name
+    Skills(admin::Options<documents::Action>),
+    /// Add and delete the profiles of an agent's sub-agents
+    Profiles(admin::Options<documents::Action>),
+    /// Read and change an agent's to-do list
+    Tasks(admin::Options<tasks::Action>),
+    /// Schedule prompts, and pause or delete them
+    Schedules(admin::Options<schedules::Action>),
     /// Write the store, its keys and every agent's /root to one file
     Backup(commands::backup::Options),
     /// Fill an empty install from a backup
@@ -88,6 +99,11 @@ async fn run(command_line: CommandLine) -> anyhow::Result<ExitCode> {
         Command::Agents(options) => admin::agents::run(config, options).await,
         Command::Keys(options) => admin::keys::run(config, options).await,
         Command::Secrets(options) => admin::secrets::run(config, options).await,
+        Command::Memories(options) => memories::run(config, options).await,
+        Command::Skills(options) => documents::run(config, documents::Kind::Skill, options).await,
+        Command::Profiles(options) => documents::run(config, documents::Kind::Profile, options).await,
+        Command::Tasks(options) => tasks::run(config, options).await,
+        Command::Schedules(options) => schedules::run(config, options).await,
         Command::Backup(options) => commands::backup::run(config, options).await,
         Command::Restore(options) => commands::backup::restore::run(config, options).await,
         Command::Doctor => commands::doctor::run(config).await,

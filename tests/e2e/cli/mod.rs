@@ -1,6 +1,7 @@
 //! `gangway chat`, `exec`, `cp` and `doctor`, run as a person or a script runs them.
 
 mod approvals;
+mod shelf;
 
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;

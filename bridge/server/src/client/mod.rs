@@ -222,6 +222,14 @@ impl Client {
         })
     }
 
+    /// All of one of an agent's lists, such as its `tasks`. An agent that is yet to be made has none.
+    pub async fn all<T: DeserializeOwned>(&self, agent: &AgentId, list: &str) -> Result<Vec<T>> {
+        match self.pages(&format!("/v1/agents/{agent}/{list}")).try_concat().await {
+            Err(error) if error.has_code("no_such_agent") => Ok(Vec::new()),
+            items => Ok(serde_json::from_value(items?.into())?),
+        }
+    }
+
     async fn probe(&self) -> anyhow::Result<()> {
         let response = self.http.get(self.url("/healthz")).timeout(CONNECT_PATIENCE).send().await?;
         let status = response.status();

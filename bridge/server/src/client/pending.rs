@@ -5,6 +5,7 @@ use gangway_core::agent::AgentId;
 use gangway_core::conversation::{Conversation, ConversationId, ConversationKey};
 use gangway_core::event::Seq;
 use gangway_core::pending::{Answer, Closing, Decision, Pending, PendingId, Request};
+use gangway_core::permissions::Cause;
 use gangway_core::turn::TurnId;
 use reqwest::Method;
 use serde::Deserialize;
@@ -83,13 +84,12 @@ impl Client {
 
 /// What a person's words mean as an answer to this.
 pub fn read_answer(pending: &Pending, words: &str) -> anyhow::Result<Answer> {
-    if let Request::Question(_) = pending.request {
-        return Ok(Answer::Text(words.to_owned()));
-    }
+    let Request::Approval(approval) = &pending.request else { return Ok(Answer::Text(words.to_owned())) };
     Ok(Answer::Decision(match words.trim().to_lowercase().as_str() {
         "allow" | "yes" | "y" => Decision::Allow,
-        "always" => Decision::Always,
         "deny" | "no" | "n" => Decision::Deny,
+        _ if approval.cause == Cause::Plan => anyhow::bail!("this is a plan: answer allow or deny"),
+        "always" => Decision::Always,
         "never" => Decision::Never,
         _ => anyhow::bail!("this is an approval: answer allow, always, deny or never"),
     }))

@@ -1,9 +1,10 @@
-//! `gangway agents`, `keys` and `secrets`: administration through the HTTP API.
+//! The commands that administer agents and what they keep, through the HTTP API.
 
 pub mod agents;
 pub mod keys;
 mod output;
 pub mod secrets;
+pub mod shelf;
 mod usage;
 
 use gangway_core::agent::AgentId;

@@ -3,9 +3,11 @@
 mod answer;
 mod asking;
 mod calls;
+mod checklist;
 mod keyboard;
 mod pending;
 mod prompt;
+mod slash;
 mod turn;
 mod view;
 

@@ -10,6 +10,7 @@ const ANSWER_COLUMNS: usize = 60;
 
 pub fn show(pending: &Pending) {
     match &pending.request {
+        Request::Approval(Approval { cause: Cause::Plan, detail: Some(plan), .. }) => show_plan(plan),
         Request::Approval(approval) => show_approval(&pending.summary, approval),
         Request::Question(question) => {
             screen::tell(BOLD, &format!("? {}", question.question.trim().replace('\n', "\n  ")));
@@ -64,6 +65,15 @@ pub fn show_closing(Closing { outcome, decision, answer, by, .. }: &Closing) {
         text.as_ref().map(|text| format!("{lead}{}", one_line(text, ANSWER_COLUMNS))).unwrap_or_default()
     });
     screen::tell(style, &format!("  {what}{by}{answer}"));
+}
+
+fn show_plan(plan: &str) {
+    screen::tell(BOLD, "? Approve this plan?");
+    for line in plan.lines() {
+        let style = if line.starts_with('#') { BOLD } else { anstyle::Style::new() };
+        screen::tell(style, &format!("  │ {line}"));
+    }
+    screen::tell(DIM, "  Until you allow it, the agent can only read.");
 }
 
 fn show_approval(summary: &str, approval: &Approval) {

@@ -4,27 +4,25 @@ use std::ops::ControlFlow;
 use std::process::ExitCode;
 
 use gangway_core::model::ModelName;
+use gangway_core::shelf::skill::Skill;
+use gangway_core::shelf::task::TaskLine;
 use rustyline::error::ReadlineError;
-use rustyline::{Behavior, DefaultEditor};
+use rustyline::history::DefaultHistory;
+use rustyline::{Behavior, CompletionType};
 
+use super::slash::{self, Completion, HELP};
 use super::turn::{Ending, Start};
-use super::{Chat, new_conversation};
+use super::{Chat, checklist, new_conversation};
 use crate::client::Client;
 use crate::client::pending::Waiting;
 use crate::screen::{self, BAD, BOLD, DIM, ReaderLeft};
 
-const HELP: &str = "\
-/new            Start a new conversation. The sandbox and its files stay.
-/model [NAME]   Show the model, or switch to provider/name or `default`.
-/auto [on|off]  Switch auto-approve for this conversation.
-/help           Show this.
-/quit           Leave, as Ctrl-D does.
-Ctrl-C cancels a turn. End a line with \\ to add another.";
+type Editor = rustyline::Editor<Completion, DefaultHistory>;
 
 pub async fn converse(mut chat: Chat, mut waiting: Option<Waiting>) -> anyhow::Result<ExitCode> {
     // On the terminal itself, so that standard output holds only answers.
-    let settings = rustyline::Config::builder().behavior(Behavior::PreferTerm).auto_add_history(true).build();
-    let mut editor = DefaultEditor::with_config(settings)?;
+    let settings = rustyline::Config::builder().behavior(Behavior::PreferTerm).auto_add_history(true);
+    let mut editor = Editor::with_config(settings.completion_type(CompletionType::List).build())?;
     anstream::eprintln!(
         "{BOLD}Talking to agent {}.{BOLD:#} {DIM}/help lists commands.{DIM:#}",
         chat.key.agent
@@ -37,6 +35,9 @@ pub async fn converse(mut chat: Chat, mut waiting: Option<Waiting>) -> anyhow::R
         } else {
             // It can be switched elsewhere too. While the bridge is away, the last word on it stands.
             is_automatic = chat.is_automatic().await.unwrap_or(is_automatic);
+            if let Ok(skills) = chat.skills().await {
+                editor.set_helper(Some(Completion { skills }));
+            }
             match tokio::task::block_in_place(|| {
                 read(&mut editor, if is_automatic { "auto> " } else { "> " })
             }) {
@@ -60,7 +61,7 @@ pub async fn converse(mut chat: Chat, mut waiting: Option<Waiting>) -> anyhow::R
     Ok(exit_code)
 }
 
-fn read(editor: &mut DefaultEditor, prompt: &str) -> rustyline::Result<String> {
+fn read(editor: &mut Editor, prompt: &str) -> rustyline::Result<String> {
     let mut input = editor.readline(prompt)?;
     while let Some(start) = input.strip_suffix('\\') {
         input = format!("{start}\n{}", editor.readline("  ")?);
@@ -88,8 +89,12 @@ impl Chat {
             ["/auto"] => self.switch_auto_approve(!self.is_automatic().await?).await?,
             ["/auto", word @ ("on" | "off")] => self.switch_auto_approve(*word == "on").await?,
             ["/auto", _] => anyhow::bail!("Write /auto on or /auto off."),
+            ["/tasks"] => self.show_tasks().await?,
+            ["/skills"] => slash::list(&self.skills().await?),
             // A message may well start with a path.
-            [word] if word.rfind('/') == Some(0) => anyhow::bail!("There is no command {word}. Try /help."),
+            [word] if word.rfind('/') == Some(0) && !slash::names_one_of(word, &self.skills().await?) => {
+                anyhow::bail!("There is no command or skill {word}. Try /help or /skills.")
+            }
             _ => return self.see_through(Start::Message(input)).await,
         }
         Ok(ControlFlow::Continue(()))
@@ -100,6 +105,19 @@ impl Chat {
             Ending::Finished(_) => ControlFlow::Continue(()),
             unfinished => ControlFlow::Break(unfinished.exit_code()),
         })
+    }
+
+    async fn skills(&self) -> anyhow::Result<Vec<Skill>> {
+        Ok(Client::connect(&self.config).await?.all(&self.key.agent, "skills").await?)
+    }
+
+    async fn show_tasks(&self) -> anyhow::Result<()> {
+        let tasks: Vec<TaskLine> = Client::connect(&self.config).await?.all(&self.key.agent, "tasks").await?;
+        if tasks.is_empty() {
+            screen::tell(DIM, "The agent has no tasks.");
+        }
+        checklist::show(&tasks);
+        Ok(())
     }
 
     async fn is_automatic(&self) -> anyhow::Result<bool> {

@@ -9,7 +9,7 @@ use gangway_core::turn::{StopReason, Turn};
 
 use super::answer::Answer;
 use super::calls::Calls;
-use super::pending;
+use super::{checklist, pending};
 use crate::screen::{self, BAD, DIM, Rest, WARNING};
 
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
@@ -68,6 +68,7 @@ impl View {
             EventKind::TurnStarted { auto_approve: true, .. } => self.tell(DIM, "Auto-approve is on.")?,
             EventKind::PendingOpened(opened) => pending::show(opened),
             EventKind::PendingClosed(closing) => pending::show_closing(closing),
+            EventKind::TasksChanged { tasks } => checklist::show(tasks),
             EventKind::FileSent(file) => self.calls.file_sent(file),
             EventKind::Notice { text, call: Some(_) } => {
                 self.answer.write(&screen::plain(text))?;
