@@ -12,7 +12,7 @@ use gangway_tests::extras::cache;
 use gangway_tests::provider::{MODELS, Provider, Step};
 use gangway_tests::site::Site;
 use gangway_tests::{PATIENCE, assert_has, assert_lacks};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::process::Command;
 
 /// It would run if it were ever taken for HTML. It has no `/`, so that a file can be named so.
@@ -30,6 +30,9 @@ async fn people_work_with_an_agent_in_chromium() {
         "## Done\n\nIt says {MARKUP} and **more**.\n\n| Tide | Time |\n|---|--:|\n| low | 6 |\n\n\
          [run](javascript:alert(1)) ![chart](http://127.0.0.1:1/chart.png)\n\n```html\n{MARKUP}\n```"
     );
+    let on_demand =
+        |name: &str, arguments: Value| Step::call("tool_call", json!({"name": name, "arguments": arguments}));
+    let tasks = json!([{"title": "Sound", "label": "Sounding"}, {"title": MARKUP}]);
     // In the order in which browser.py asks for them.
     provider.script([
         Step::shell(&command),
@@ -40,6 +43,17 @@ async fn people_work_with_an_agent_in_chromium() {
         Step::text(answer),
         Step::stall_after("Half of a **thought"),
         Step::error(401, "the key is wrong"),
+        on_demand("task", json!({"action": "create", "tasks": tasks})),
+        on_demand("task", json!({"action": "update", "id": "1", "status": "in_progress"})),
+        on_demand("plan", json!({"action": "enter", "plan": format!("# Dredge\n\n1. Dig {MARKUP}")})),
+        Step::text("Submitted."),
+        on_demand("subagent", json!({"task": "Sound the channel"})),
+        Step::shell("until [ -e sounded ]; do sleep 0.1; done"),
+        Step::text("Six metres."),
+        on_demand("task", json!({"action": "update", "id": "1", "status": "completed"})),
+        Step::text("Dredged."),
+        Step::text("The tide is out."),
+        Step::text(json!({"depth": MARKUP}).to_string()),
         Step::shell("echo unasked"),
         Step::shell("touch guarded"),
         Step::text("Left alone."),
@@ -55,6 +69,8 @@ async fn people_work_with_an_agent_in_chromium() {
     assert_has!(seen[0].user_texts[0], format!("{MARKUP}.csv"));
     assert_has!(seen[4].results.last().unwrap().content, "Cork");
     assert_lacks!(seen[6].user_texts.concat(), "Never mind");
+    assert_has!(seen[8].system, "harbour (user): Brest");
+    assert_has!(seen[8].user_texts[0], "Dredge the channel twice.");
     assert!(MODELS[0].ends_with(&seen[5].model) && MODELS[1].ends_with(&seen[6].model));
 }
 

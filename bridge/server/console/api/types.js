@@ -27,6 +27,7 @@
 /**
  * @typedef {{
  *   id: string, title: string | null, updated_at: string, last_seq: number, auto_approve: boolean,
+ *   plan: { text: string | null } | null, parent: string | null,
  * }} Conversation
  */
 
@@ -43,11 +44,11 @@
  * }} Result
  */
 
-/** @typedef {{ id: string, summary: string, tool: string, expires_at: string }} Waiting */
+/** @typedef {{ id: string, summary: string, call: string | null, tool: string, expires_at: string }} Waiting */
 
 /**
  * @typedef {Waiting & {
- *   kind: "approval", cause: "preset" | "rule" | "unclear" | "admin_rule", detail: string | null,
+ *   kind: "approval", cause: "preset" | "rule" | "unclear" | "admin_rule" | "plan", detail: string | null,
  *   diff: string | null, warning: string | null, always: string[], never: string[],
  * }} Approval
  */
@@ -65,11 +66,43 @@
  * }} Closing
  */
 
+/**
+ * A profile is the same, without the last two.
+ * @typedef {{
+ *   name: string, source: "bundled" | "operator" | "agent", description: string, content: string,
+ *   tools: string[] | null, model: string | null, user_only?: boolean, folder?: string | null,
+ * }} Skill
+ */
+
+/**
+ * @typedef {{
+ *   id: string, title: string, label: string | null, status: "pending" | "in_progress" | "completed" | "cancelled",
+ * }} TaskLine
+ */
+
+/**
+ * @typedef {TaskLine & {
+ *   description: string, dependencies: string[], owner: string | null, output: string,
+ *   conversation: string | null, updated_at: string,
+ * }} Task
+ */
+
+/**
+ * @typedef {{
+ *   id: string, name: string, prompt: string, schedule: string | null, timezone: string, grace_seconds: number,
+ *   conversation: string, enabled: boolean, next_run: string | null,
+ *   last_run: {
+ *     at: string, status: "running" | "succeeded" | "failed" | "cancelled" | "missed", reason: string | null,
+ *   } | null,
+ * }} Job
+ */
+
 /** @typedef {{ path: string, size: number, name?: string, caption?: string | null }} SandboxFile */
 
 /**
  * @typedef {{
  *   stop_reason: string, text: string, usage: Tokens, error: { code: string, message: string } | null,
+ *   output: unknown,
  * }} FinishedTurn
  */
 
@@ -77,13 +110,14 @@
  * @typedef {{ seq?: number, turn: string | null, at: string } & (
  *   | { type: "message.user", text: string, author: string | null, attachments: SandboxFile[] }
  *   | { type: "turn.started", model: string }
- *   | { type: "message.assistant", text: string }
+ *   | { type: "message.assistant", text: string, calls: string[] }
  *   | { type: "call.started", call: string, tool: string, arguments: Arguments }
  *   | { type: "call.output", call: string, text: string }
  *   | { type: "call.finished", call: string, tool: string, result: Result }
  *   | { type: "pending.opened" } & Pending
  *   | { type: "pending.closed" } & Closing
  *   | { type: "file.sent" } & SandboxFile
+ *   | { type: "tasks.changed", tasks: TaskLine[] }
  *   | { type: "notice", text: string, call?: string }
  *   | { type: "turn.finished" } & FinishedTurn
  *   | { type: "text.delta", text: string }

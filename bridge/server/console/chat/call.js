@@ -1,5 +1,6 @@
 // One call in the timeline: a line, a glimpse of what it did, and everything when opened.
 
+import { href } from "../frame/routes.js";
 import { safeUrl } from "../markdown/inline.js";
 import { codeBlock, diffBlock } from "../ui/code.js";
 import { fill, h, oncePerFrame, outsideLink } from "../ui/dom.js";
@@ -23,10 +24,10 @@ const MAX_INLINE_CHARACTERS = 80;
 const NOTABLE_SECONDS = 0.5;
 
 /** What these print is worth seeing unasked. */
-const TALKATIVE = ["terminal", "repl", "process"];
+const TALKATIVE = ["terminal", "repl", "process", "subagent"];
 
-/** Each has an event of its own, which says all unless the call fails. */
-const SHOWN_OTHERWISE = ["ask_user", "notify_user", "send_file"];
+/** What each does is shown by another event, which says all unless the call fails. */
+const SHOWN_OTHERWISE = ["ask_user", "notify_user", "send_file", "plan", "structured_output", "task"];
 
 export class CallView {
   #status = h("span", "call-status", h("span", { class: "spinner", role: "img", "aria-label": "running" }));
@@ -37,11 +38,16 @@ export class CallView {
   /** @type {Result | null} */
   #result = null;
   #paintSoon = oncePerFrame(() => this.#paint());
+  #agent;
   #started;
   #details;
 
-  /** @param {{ tool: string, arguments: Arguments, at: string }} started */
-  constructor(started) {
+  /**
+   * @param {string} agent
+   * @param {{ tool: string, arguments: Arguments, at: string }} started
+   */
+  constructor(agent, started) {
+    this.#agent = agent;
     this.#started = started;
     const { symbol, label, subject } = describeCall(started.tool, started.arguments);
     const line = [
@@ -58,6 +64,10 @@ export class CallView {
       this.#details,
       this.#glimpse,
     );
+  }
+
+  get tool() {
+    return this.#started.tool;
   }
 
   /** @param {string} text */
@@ -90,6 +100,11 @@ export class CallView {
     if (pictures.length > 0) this.element.append(h("div", "call-yield", pictures));
     const url = tool === "preview" ? safeUrl(result.details.url) : null;
     if (url) this.element.append(h("div", "call-yield", outsideLink(url, icon("link"), "Open the preview")));
+    const { conversation } = result.details ?? {};
+    if (tool === "subagent" && typeof conversation === "string") {
+      const link = h("a", { href: href(this.#agent, "chat", conversation) }, icon("chat"), "See what it did");
+      this.element.append(h("div", "call-yield", link));
+    }
     this.#paint();
   }
 

@@ -5,7 +5,7 @@ import { follow } from "../api/follow.js";
 import { announce } from "../ui/notices.js";
 import { Timeline } from "./timeline.js";
 
-/** @import { Conversation, LogEvent } from "../api/types.js" */
+/** @import { Conversation, LogEvent, TaskLine } from "../api/types.js" */
 /** @import { Message } from "./composer.js" */
 
 /** How many of the newest events are loaded at first, and how many more on request. Some hold pictures. */
@@ -23,9 +23,12 @@ export class Chat extends EventTarget {
   isReconnecting = false;
   /** @type {unknown} Why it is no longer followed. */
   failure = null;
+  /** @type {TaskLine[]} It is replaced at each change. */
+  tasks = [];
   #skipped = 0;
   #following = new AbortController();
   #refreshes = 0;
+  #tasksSeq = 0;
   #agent;
   #path;
   #signal;
@@ -124,8 +127,11 @@ export class Chat extends EventTarget {
       event: (event) => {
         this.timeline.apply(event);
         if (event.seq === undefined) return;
+        if (event.type === "tasks.changed" && event.seq > this.#tasksSeq) {
+          this.#learnTasks(event.tasks, event.seq);
+        }
         if (this.isLoaded) speak(event);
-        if (this.isLoaded && NEWSWORTHY.includes(event.type)) refresh();
+        if (this.isLoaded && (NEWSWORTHY.includes(event.type) || this.#mayChangePlan(event))) refresh();
         this.isLoaded ||= event.seq >= backlogEnd;
         if (this.isLoaded) this.#changed();
       },
@@ -138,6 +144,22 @@ export class Chat extends EventTarget {
         this.#changed();
       },
     });
+  }
+
+  /**
+   * An event has either the conversation's own tasks or those of one sub-agent, so it adds to what is known.
+   * @param {TaskLine[]} tasks
+   * @param {number} seq
+   */
+  #learnTasks(tasks, seq) {
+    const byId = new Map([...this.tasks, ...tasks].map((task) => [task.id, task]));
+    [this.tasks, this.#tasksSeq] = [[...byId.values()], seq];
+  }
+
+  /** @param {LogEvent} event */
+  #mayChangePlan(event) {
+    if (event.type === "call.finished") return event.tool === "plan";
+    return Boolean(this.conversation?.plan) && event.type.startsWith("turn.");
   }
 
   #changed() {

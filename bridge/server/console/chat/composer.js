@@ -7,8 +7,11 @@ import { icon } from "../ui/icons.js";
 import { problem } from "../ui/notices.js";
 import { attachments } from "./attachments.js";
 import { autoApprove } from "./auto-approve.js";
+import { checklist } from "./checklist.js";
 import { draftOf } from "./draft.js";
 import { modelPicker } from "./model-picker.js";
+import { planState } from "./plan-state.js";
+import { skillMenu } from "./skill-menu.js";
 
 /** @import { Visit } from "../pages/index.js" */
 /** @import { Chat } from "./chat.js" */
@@ -39,7 +42,7 @@ import { modelPicker } from "./model-picker.js";
 /** @typedef {(parts: Parts) => Hooks} Feature */
 
 /** @type {Feature[]} */
-const FEATURES = [attachments, modelPicker, autoApprove];
+const FEATURES = [attachments, skillMenu, modelPicker, autoApprove, planState, checklist];
 
 /**
  * @param {Visit} visit
@@ -91,6 +94,8 @@ export function composer(visit, chat, dropArea, onSent) {
       : isBusy
       ? "Queue another message"
       : "Message your agent";
+    // A sub-agent takes its orders from its parent.
+    box.hidden = Boolean(chat.conversation?.parent);
     stop.hidden = !isBusy;
     send.disabled = !hasContent();
     send.hidden = isBusy && send.disabled;

@@ -2,6 +2,7 @@
 
 import { href } from "../frame/routes.js";
 import { copyButton } from "../ui/buttons.js";
+import { codeBlock } from "../ui/code.js";
 import { h } from "../ui/dom.js";
 import { briefMoment, compact, modelName, moment, totalTokens } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
@@ -33,7 +34,10 @@ export function ending(agent, turn, model, lastReply) {
     );
   const copy = lastReply !== "" && copyButton("Copy the answer", () => lastReply);
   const footer = h("footer", "", copy, h("span", { class: "clipped", title: moment(turn.at) }, facts));
-  return [reason(agent, turn, lastReply), tokens > 0 && footer].filter((part) => part instanceof Node);
+  const output = turn.output !== null && codeBlock(JSON.stringify(turn.output, null, 2), "output");
+  return [output, reason(agent, turn, lastReply), tokens > 0 && footer].filter((part) =>
+    part instanceof Node
+  );
 }
 
 /**
@@ -41,14 +45,14 @@ export function ending(agent, turn, model, lastReply) {
  * @param {FinishedTurn} turn
  * @param {string} lastReply
  */
-function reason(agent, { stop_reason, text, error }, lastReply) {
+function reason(agent, { stop_reason, text, error, output }, lastReply) {
   const settings = h("a", { class: "button", href: href(agent, "settings") }, "Settings");
   if (error) return problem(error.message, MENDED_BY_ANOTHER_MODEL.includes(error.code) && settings);
   if (stop_reason === "cancelled") return h("p", "aside", icon("stop"), "Stopped");
   const remedy = REMEDIES[stop_reason];
   if (remedy) return banner("warning", "alert", remedy);
   // Where there is no answer, the turn's text says why.
-  return stop_reason !== "end_turn" || lastReply === ""
+  return stop_reason !== "end_turn" || (lastReply === "" && output === null)
     ? text && banner("warning", "alert", withCode(text))
     : null;
 }

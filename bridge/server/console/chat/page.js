@@ -49,13 +49,18 @@ export async function chatPage(visit) {
     "Reconnecting to the bridge. The agent works on meanwhile.",
   );
   writing.notices.append(connection);
+  const parent = chat.conversation?.parent;
+  if (parent) {
+    const back = h("a", { class: "button", href: href(agent.id, "chat", parent) }, "Go back");
+    writing.notices.append(banner("plain", "agents", "This is the work of a sub-agent.", back));
+  }
   let wasAwaiting = false;
 
   function update() {
     const { conversation, timeline } = chat;
     title.textContent = conversation ? conversation.title ?? id : "New chat";
     document.title = `${timeline.awaited ? "● " : ""}${title.textContent} · Gangway`;
-    actions.hidden = !conversation;
+    actions.hidden = !conversation || Boolean(parent);
     if (chat.isLoaded && log.firstChild !== timeline.element) {
       if (log.firstChild) view.holdPlace();
       fill(log, timeline.element);

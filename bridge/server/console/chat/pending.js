@@ -22,7 +22,14 @@ const CAUSES = {
   rule: "A rule asks about this call.",
   unclear: "The rules cannot tell what this script would do.",
   admin_rule: "Only an admin can allow this call.",
+  plan: "Until you approve, the agent can only read. To have the plan changed, send a message.",
 };
+
+const LOOKS = /** @type {const} */ ({
+  approval: ["shield", "Approval needed"],
+  plan: ["plan", "A plan for you to approve"],
+  question: ["question", "A question for you"],
+});
 
 const OUTCOMES = {
   allowed: "Allowed",
@@ -39,15 +46,10 @@ const OUTCOMES = {
  */
 export function pendingCard(agent, pending, { onAnswer, aside } = {}) {
   const failure = h("div", "form-failure");
-  const title = pending.kind === "approval" ? "Approval needed" : "A question for you";
-  const head = h(
-    "header",
-    "",
-    icon(pending.kind === "approval" ? "shield" : "question"),
-    h("strong", "", title),
-    aside,
-  );
-  const card = h("div", { class: `pending ${pending.kind}`, role: "group", "aria-label": title });
+  const kind = pending.kind === "approval" && pending.cause === "plan" ? "plan" : pending.kind;
+  const [symbol, title] = LOOKS[kind];
+  const head = h("header", "", icon(symbol), h("strong", "", title), aside);
+  const card = h("div", { class: `pending ${kind}`, role: "group", "aria-label": title });
   // The next card can come up in the same place, and must not take the second half of a double click.
   card.addEventListener("click", (event) => event.detail > 1 && event.stopPropagation(), { capture: true });
   /** @type {Send} */
@@ -61,7 +63,9 @@ export function pendingCard(agent, pending, { onAnswer, aside } = {}) {
   return fill(
     card,
     head,
-    pending.kind === "approval" ? approval(pending, send) : question(pending, send),
+    pending.kind === "question"
+      ? question(pending, send)
+      : (kind === "plan" ? plan : approval)(pending, send),
     failure,
   );
 }
@@ -70,8 +74,9 @@ export function pendingCard(agent, pending, { onAnswer, aside } = {}) {
  * What stays of a card once it is closed.
  * @param {Pending} pending
  * @param {Closing} closing
+ * @param {boolean} isPassedUp Whether it was a sub-agent's.
  */
-export function closedLine(pending, { outcome, decision, answer, by }) {
+export function closedLine(pending, { outcome, decision, answer, by }, isPassedUp) {
   const forGood = decision === "always" ? "Always allowed" : decision === "never" ? "Never allowed" : null;
   const verdict = `${forGood ?? OUTCOMES[outcome]}${by ? ` by ${by}` : ""}`;
   if (pending.kind === "question") {
@@ -82,8 +87,19 @@ export function closedLine(pending, { outcome, decision, answer, by }) {
       h("p", "aside", icon("question"), h("span", "", verdict, answer && [": ", h("strong", "", answer)])),
     );
   }
-  // The call that follows says what it was.
-  return h("p", `aside ${outcome}`, icon("shield"), h("span", "", verdict));
+  if (pending.cause === "plan") {
+    const state = outcome === "allowed" ? verdict.replace(OUTCOMES.allowed, "Approved") : verdict;
+    const line = [
+      icon("plan"),
+      h("span", "call-label", "Plan"),
+      h("span", "clipped spacer", titleOf(pending)),
+    ];
+    const summary = h("summary", "", line, h("span", "call-status", state), icon("chevron"));
+    return h("div", "call", h("details", "", summary, h("div", "call-body", markdown(pending.detail ?? ""))));
+  }
+  // The call that follows says what it was, unless it is in a sub-agent's conversation.
+  const subject = isPassedUp && [" for a sub-agent: ", h("code", "", pending.summary)];
+  return h("p", `aside ${outcome}`, icon("shield"), h("span", "", verdict, subject));
 }
 
 /**
@@ -116,13 +132,18 @@ export async function withApproval(agent, attempt) {
  * @param {Approval} pending
  * @param {Send} send
  */
-function approval({ tool, summary, detail, diff, warning, cause, always, never }, send) {
+function approval(pending, send) {
+  const { tool, detail, diff, warning, cause, always, never } = pending;
   const isAdmin = session.holder.is_admin;
   const mayAllow = isAdmin || cause !== "admin_rule";
   const mayRemember = always.length > 0 && (isAdmin || cause === "preset");
-  const subject = summary.startsWith(`${tool} `) ? summary.slice(tool.length + 1) : summary;
   return [
-    h("div", "subject", h("span", "call-label", describeCall(tool, {}).label), h("code", "", subject)),
+    h(
+      "div",
+      "subject",
+      h("span", "call-label", describeCall(tool, {}).label),
+      h("code", "", titleOf(pending)),
+    ),
     detail && h("pre", "detail", detail),
     diff && diffBlock(diff),
     warning && banner("bad", "alert", warning),
@@ -139,6 +160,27 @@ function approval({ tool, summary, detail, diff, warning, cause, always, never }
     ),
     remembered(mayRemember ? always : [], never),
   ];
+}
+
+/**
+ * @param {Approval} pending
+ * @param {Send} send
+ */
+function plan({ detail }, send) {
+  const approve = button("Approve", () => send({ decision: "allow" }), { kind: "primary" });
+  return [
+    markdown(detail ?? ""),
+    h("div", "answers", approve, button("Deny", () => send({ decision: "deny" }))),
+    h("p", "hint", CAUSES.plan),
+  ];
+}
+
+/**
+ * Its summary, without the tool's name.
+ * @param {Approval} pending
+ */
+function titleOf({ tool, summary }) {
+  return summary.startsWith(`${tool} `) ? summary.slice(tool.length + 1) : summary;
 }
 
 /**

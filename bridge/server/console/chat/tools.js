@@ -33,6 +33,15 @@ const TOOLS = {
   ask_user: ["question", "Ask", "question"],
   notify_user: ["info", "Notify", "text"],
   send_file: ["attach", "Send", "file_path"],
+  memory: ["book", "Memory", "action", "name"],
+  skill: ["slash", "Skill", "action", "name", "args"],
+  subagent: ["agents", "Sub-agent", "task"],
+  subagent_profile: ["agents", "Profile", "action", "name"],
+  task: ["done", "Tasks", "action", "id", "status"],
+  plan: ["plan", "Plan", "action"],
+  cron: ["clock", "Schedule", "action", "name", "schedule", "at"],
+  sleep: ["clock", "Wait", "seconds"],
+  structured_output: ["tool", "Hand in the output"],
   tool_search: ["tool", "Find tools", "query"],
 };
 

@@ -1,5 +1,6 @@
 // One turn in the timeline: its message, and all that follows from it.
 
+import { href } from "../frame/routes.js";
 import { markdown } from "../markdown/render.js";
 import { button } from "../ui/buttons.js";
 import { fill, h } from "../ui/dom.js";
@@ -14,17 +15,21 @@ import { ReplyView } from "./reply.js";
 
 /** @import { LogEvent, Pending } from "../api/types.js" */
 
+const JOB_ID = /^job_[0-9a-z]+$/;
+
 export class TurnView {
   #steps = h("div", "steps");
   #state = h("div", "turn-state");
   /** @type {ReplyView | null} The one that is arriving. */
   #reply = null;
   #lastReply = "";
+  /** @type {string[]} The calls of the newest reply. */
+  #ownCalls = [];
   /** @type {string | null} */
   #model = null;
   /** @type {Map<string, CallView>} Those that run. */
   #calls = new Map();
-  /** @type {Map<string, { pending: Pending, card: HTMLElement }>} */
+  /** @type {Map<string, { pending: Pending, card: HTMLElement, isPassedUp: boolean }>} */
   #open = new Map();
   #agent;
   #cancel;
@@ -76,8 +81,18 @@ export class TurnView {
         const files = event.attachments.map((file) => fileCard(this.#agent, file));
         const bubble = event.text !== "" &&
           h("div", { class: "bubble", title: moment(event.at) }, event.text);
-        const author = h("span", event.author ? "hint" : "unseen", event.author ?? "You said:");
-        return this.#steps.append(h("div", "message", author, files, bubble));
+        const isScheduled = JOB_ID.test(event.author ?? "");
+        const author = isScheduled
+          ? h(
+            "a",
+            { class: "aside", href: href(this.#agent, "agenda", "schedules") },
+            icon("clock"),
+            "Scheduled",
+          )
+          : h("span", event.author ? "hint" : "unseen", event.author ?? "You said:");
+        return this.#steps.append(
+          h("div", isScheduled ? "message scheduled" : "message", author, files, bubble),
+        );
       }
       case "turn.started":
         this.#model = event.model;
@@ -90,7 +105,7 @@ export class TurnView {
         return this.#dropReply();
       case "message.assistant":
         this.#arriving().finish(event.text);
-        [this.#reply, this.#lastReply] = [null, event.text.trim()];
+        [this.#reply, this.#lastReply, this.#ownCalls] = [null, event.text.trim(), event.calls];
         return;
       case "call.started":
         return void this.#call(event);
@@ -100,13 +115,17 @@ export class TurnView {
         this.#call({ ...event, arguments: {} }).finish(event.result, event.at);
         return void this.#calls.delete(event.call);
       case "pending.opened": {
-        const card = pendingCard(this.#agent, event);
-        this.#open.set(event.id, { pending: event, card });
+        const isPassedUp = event.call !== null && !this.#ownCalls.includes(event.call) &&
+          [...this.#calls.values()].some(({ tool }) => tool === "subagent");
+        const card = pendingCard(this.#agent, event, {
+          aside: isPassedUp && h("span", "whose", "for a sub-agent"),
+        });
+        this.#open.set(event.id, { pending: event, card, isPassedUp });
         return this.#steps.append(card);
       }
       case "pending.closed": {
         const open = this.#open.get(event.id);
-        open?.card.replaceWith(closedLine(open.pending, event));
+        open?.card.replaceWith(closedLine(open.pending, event, open.isPassedUp));
         return void this.#open.delete(event.id);
       }
       case "file.sent":
@@ -147,9 +166,9 @@ export class TurnView {
     this.#reply = null;
   }
 
-  /** @param {{ call: string } & ConstructorParameters<typeof CallView>[0]} started */
+  /** @param {{ call: string } & ConstructorParameters<typeof CallView>[1]} started */
   #call(started) {
-    const call = this.#calls.get(started.call) ?? new CallView(started);
+    const call = this.#calls.get(started.call) ?? new CallView(this.#agent, started);
     if (!this.#calls.has(started.call)) this.#steps.append(call.element);
     this.#calls.set(started.call, call);
     return call;

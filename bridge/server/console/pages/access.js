@@ -1,7 +1,7 @@
 // An agent's keys, its secrets, and the answers that it remembers.
 
 import { agentPath, get, getAll, request } from "../api/client.js";
-import { button, iconButton } from "../ui/buttons.js";
+import { button } from "../ui/buttons.js";
 import { codeBlock } from "../ui/code.js";
 import { ask, dialog } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
@@ -10,6 +10,7 @@ import { briefMoment } from "../ui/format.js";
 import { badge } from "../ui/notices.js";
 import { empty, page, section } from "../ui/page.js";
 import { table } from "../ui/table.js";
+import { remover } from "./remover.js";
 
 /** @import { List } from "../api/types.js" */
 /** @import { Visit } from "./index.js" */
@@ -171,18 +172,4 @@ async function rules(visit) {
       ),
     ),
   );
-}
-
-/**
- * @param {Visit} visit
- * @param {string} action
- * @param {string} name
- * @param {string} text What follows from it.
- * @param {string} path
- */
-function remover({ reload }, action, name, text, path) {
-  return iconButton("trash", `${action} ${name}`, async () => {
-    const run = () => request("DELETE", path);
-    if (await ask({ title: `${action} ${name}?`, text, action, isDangerous: true, run })) await reload();
-  });
 }

@@ -60,7 +60,7 @@ function what(agent, entry) {
           h("a", { href: href(agent, "chat", entry.conversation) }, "Open its conversation"),
       ),
       codeBlock(JSON.stringify(entry, null, 2), "entry"),
-    ], { isWide: true });
+    ], { size: "wide" });
   const time = h("span", "hint narrow-only", ` · ${briefMoment(entry.at)}`);
   const words = h("span", "two-lines", h("span", "clipped", label, time), h("code", "clipped hint", subject));
   return h("button", { type: "button", class: "row-link", onclick: open }, icon(symbol), words);

@@ -45,7 +45,7 @@ export async function viewFile(agent, path) {
     h("div", "toolbar", h("span", "muted", facts), button("Download", save, { symbol: "download" })),
     failure,
     h("div", "file-view", content(fileName(path), reading)),
-  ], { isWide: true });
+  ], { size: "wide" });
 }
 
 /**

@@ -6,6 +6,7 @@ import { auditPage } from "./audit.js";
 import { computerPage } from "./computer.js";
 import { filesPage } from "./files.js";
 import { settingsPage } from "./settings.js";
+import { agendaPage, libraryPage } from "./shelf/index.js";
 import { usagePage } from "./usage.js";
 
 /** @import { Agent } from "../api/types.js" */
@@ -25,6 +26,8 @@ import { usagePage } from "./usage.js";
 /** @type {{ name: string, label: string, symbol: IconName, render: (visit: Visit) => Promise<HTMLElement> }[]} */
 export const PAGES = [
   { name: "chat", label: "New chat", symbol: "edit", render: chatPage },
+  { name: "agenda", label: "Agenda", symbol: "clock", render: agendaPage },
+  { name: "library", label: "Library", symbol: "book", render: libraryPage },
   { name: "files", label: "Files", symbol: "folder", render: filesPage },
   { name: "computer", label: "Computer", symbol: "computer", render: computerPage },
   { name: "usage", label: "Usage", symbol: "usage", render: usagePage },

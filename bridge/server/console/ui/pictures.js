@@ -12,7 +12,7 @@ const MEDIA_TYPE = /^image\/(png|jpeg|gif|webp)$/;
  * @param {string} alt
  */
 export function picture(src, alt) {
-  const enlarge = () => dialog(alt, () => h("img", { class: "enlarged", src, alt }), { isWide: true });
+  const enlarge = () => dialog(alt, () => h("img", { class: "enlarged", src, alt }), { size: "wide" });
   return h(
     "button",
     { type: "button", class: "picture", title: "Enlarge", onclick: enlarge },
