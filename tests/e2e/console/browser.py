@@ -1,27 +1,29 @@
 """An admin at a desk and a user on a phone work the console. mod.rs scripts the model."""
 
-import json
 import re
 import shutil
-import sys
-import urllib.request
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import shelf
+from acts import (
+    ADMIN_KEY,
+    BRIDGE,
+    DESK,
+    MARKUP,
+    PHONE,
+    api,
+    confirm,
+    go_to,
+    press,
+    say,
+    sees,
+)
 from playwright.sync_api import Error, expect, sync_playwright
 from proxy import Proxy
 
-BRIDGE, ADMIN_KEY, MARKUP = sys.argv[1:]
-
 # It only ever bounds a failure.
 PATIENCE_MS = 120_000
-
-DESK = {"viewport": {"width": 1280, "height": 800}}
-PHONE = {
-    "viewport": {"width": 375, "height": 740},
-    "is_mobile": True,
-    "has_touch": True,
-}
 
 # No name resolves, so the browser reaches only what the test gives it by address.
 LOOPBACK_ONLY = [
@@ -29,20 +31,8 @@ LOOPBACK_ONLY = [
     "--no-proxy-server",
 ]
 
-WITHOUT_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
 REPORT_VIOLATIONS = """addEventListener("securitypolicyviolation",
   (event) => console.error(`violation of ${event.violatedDirective}`))"""
-
-
-def api(method, path, body=None):
-    data = None if body is None else json.dumps(body).encode()
-    headers = {"authorization": f"Bearer {ADMIN_KEY}"}
-    request = urllib.request.Request(
-        f"{BRIDGE}/v1/{path}", data, headers, method=method
-    )
-    with WITHOUT_PROXY.open(request) as response:
-        return json.loads(response.read() or "null")
 
 
 @contextmanager
@@ -80,40 +70,11 @@ def visit(browser, url, device, provoked):
     context.close()
 
 
-def press(within, name):
-    within.get_by_role("button", name=name, exact=True).click()
-
-
-def confirm(page, name):
-    press(page.get_by_role("dialog"), name)
-
-
-def sees(page, text):
-    expect(page.get_by_text(text).filter(visible=True).first).to_be_visible()
-
-
-def go_to(page, name):
-    menu = page.get_by_role("button", name="Open the menu")
-    if page.viewport_size == PHONE["viewport"]:
-        menu.click()
-    page.get_by_role("link", name=name, exact=True).click()
-    expect(page.get_by_role("heading", level=1)).to_have_text(name)
-    overflow = "(element) => element.scrollWidth - element.clientWidth"
-    assert page.locator("main .scroller").evaluate(overflow) == 0, f"{name} is too wide"
-
-
 def sign_in(page, key):
     field = page.get_by_label("Key", exact=True)
     expect(field).to_be_focused()
     field.fill(key)
     page.keyboard.press("Enter")
-
-
-def say(page, text):
-    box = page.get_by_role("textbox", name="Message")
-    box.fill(text)
-    press(page, "Send")
-    expect(box).to_have_value("")
 
 
 def choose_file(page, button, name, content):
@@ -345,9 +306,13 @@ def main():
             switch_stop_and_fail(admin)
             key = look_around(admin)
             read_a_long_conversation(admin)
+            shelf.fill_the_library(admin)
+            shelf.follow_a_plan(admin)
+            shelf.keep_the_agenda(admin)
             proxy = Proxy(BRIDGE)
             with visit(browser, proxy.url, PHONE, {401, 403, 409, 502}) as user:
                 work_as_a_user(user, proxy, key)
+                shelf.use_it_by_touch(user)
                 shut_the_user_out(admin, user)
 
 

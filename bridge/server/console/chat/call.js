@@ -4,7 +4,7 @@ import { href } from "../frame/routes.js";
 import { safeUrl } from "../markdown/inline.js";
 import { codeBlock, diffBlock } from "../ui/code.js";
 import { fill, h, oncePerFrame, outsideLink } from "../ui/dom.js";
-import { duration } from "../ui/format.js";
+import { briefMoment, duration } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
 import { picturesOf } from "../ui/pictures.js";
 import { describeCall, diffOf } from "./tools.js";
@@ -99,7 +99,7 @@ export class CallView {
     const pictures = picturesOf(result, tool === "web_screenshot" ? "Screenshot" : "Picture");
     if (pictures.length > 0) this.element.append(h("div", "call-yield", pictures));
     const url = tool === "preview" ? safeUrl(result.details.url) : null;
-    if (url) this.element.append(h("div", "call-yield", outsideLink(url, icon("link"), "Open the preview")));
+    if (url) this.element.append(previewLink(url, String(result.details.expires_at)));
     const { conversation } = result.details ?? {};
     if (tool === "subagent" && typeof conversation === "string") {
       const link = h("a", { href: href(this.#agent, "chat", conversation) }, icon("chat"), "See what it did");
@@ -120,6 +120,16 @@ export class CallView {
     fill(this.#outcome, text !== "" && codeBlock(text, this.#result ? "result" : "output"));
     if (!this.#result) this.#outcome.querySelector("pre")?.scrollTo(0, Number.MAX_SAFE_INTEGER);
   }
+}
+
+/**
+ * @param {string} url
+ * @param {string} expiry
+ */
+function previewLink(url, expiry) {
+  const life = `${Date.parse(expiry) > Date.now() ? "Until" : "Expired"} ${briefMoment(expiry)}`;
+  const link = outsideLink(url, icon("link"), "Open the preview");
+  return h("div", "call-yield", link, h("span", "spacer"), h("span", "hint", life));
 }
 
 /** @param {Result} result */

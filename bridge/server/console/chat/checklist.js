@@ -40,7 +40,7 @@ export function checklist({ visit, chat, notices }) {
     const current = shown.find(({ status }) => status === "in_progress");
     const done = shown.filter(isFinished).length;
     element.hidden = shown.length === 0;
-    if (wasOpenEnded !== done < shown.length) {
+    if (wasOpenEnded !== (done < shown.length)) {
       wasOpenEnded = !wasOpenEnded;
       // On a phone it would leave little of the conversation.
       element.open = wasOpenEnded && matchMedia("(width >= 50rem)").matches;

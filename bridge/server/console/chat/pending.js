@@ -27,7 +27,7 @@ const CAUSES = {
 
 const LOOKS = /** @type {const} */ ({
   approval: ["shield", "Approval needed"],
-  plan: ["plan", "A plan for you to approve"],
+  plan: ["plan", "Plan to approve"],
   question: ["question", "A question for you"],
 });
 

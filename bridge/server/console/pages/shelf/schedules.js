@@ -95,7 +95,12 @@ export async function schedules(visit) {
   /** @param {Job} job */
   const line = (job) => [
     opener(job.name, `${inWords(job.schedule)} · ${job.timezone}`, () => show(job)),
-    h("div", "narrow-only hint clipped", job.enabled && "Next: ", nextRun(job)),
+    h(
+      "div",
+      "narrow-only hint runs",
+      h("div", "", "Next: ", nextRun(job)),
+      h("div", "", "Last: ", lastRunLink(job)),
+    ),
   ];
 
   /** @param {Job} job */
@@ -131,7 +136,7 @@ function isPaused({ enabled, next_run }) {
 
 /** @param {Job} job */
 function nextRun(job) {
-  if (job.next_run === null) return badge("Finished");
+  if (job.next_run === null) return h("span", "muted", "None");
   return job.enabled ? inZone(job.next_run, job.timezone) : badge("Paused", "warning");
 }
 
@@ -139,5 +144,5 @@ function nextRun(job) {
 function lastRun({ last_run: run, timezone }) {
   if (!run) return h("span", "muted", "Not yet");
   const [words, tone] = RUNS[run.status];
-  return h("span", "", inZone(run.at, timezone), " ", badge(words, tone));
+  return h("span", "run", inZone(run.at, timezone), badge(words, tone));
 }

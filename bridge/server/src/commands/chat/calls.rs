@@ -89,6 +89,8 @@ impl Calls {
             }
             (None, Some(path)) => format!("saved {}", one_line(path, ERROR_COLUMNS)),
             (None, None) if result.is_error => one_line(&result.content, ERROR_COLUMNS),
+            // A link is of use only whole.
+            (None, None) if tool == "preview" => one_line(&summary(result), usize::MAX),
             (None, None) => one_line(&summary(result), COLUMNS),
         };
         // Calls that run side by side end in any order.

@@ -76,7 +76,7 @@ impl Shelf {
 
 /// `-` is standard input.
 fn read(file: &Path) -> anyhow::Result<String> {
-    let source = if file == "-" { Path::new("/dev/stdin") } else { file };
+    let source = if file.as_os_str() == "-" { Path::new("/dev/stdin") } else { file };
     saved_text::read(source).with_context(|| format!("cannot read {}", file.display()))
 }
 
