@@ -30,6 +30,7 @@ mod lifecycle;
 mod long;
 mod lsp;
 mod mcp;
+mod mcp_client;
 mod network;
 mod on_demand;
 mod openai;

@@ -58,7 +58,7 @@ async fn no_route_of_the_document_opens_to_no_key_a_wrong_key_or_another_agents(
             }
         }
     }
-    assert_eq!(keyless, ["/healthz", "/readyz", "/v1/link"]);
+    assert_eq!(keyless, ["/healthz", "/readyz", "/v1/link", "/v1/mcp-servers/callback"]);
     shared.sort();
     assert_eq!(
         shared,

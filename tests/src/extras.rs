@@ -14,6 +14,8 @@ pub enum Extra {
     /// A language server for Python that is asked for its diagnostics.
     Ty,
     Matplotlib,
+    /// MCP's official SDK.
+    Mcp,
 }
 
 const PYTHON_PACKAGES: &str = "/usr/local/lib/python3.11/dist-packages";
@@ -30,6 +32,7 @@ impl Extra {
                 r#"printf '#!/bin/sh\nexec python3 -m pylsp "$@"' >pylsp; chmod +x pylsp"#,
             ),
             Self::Ty => ("ty/bin", "/usr/local/bin", "true"),
+            Self::Mcp => ("mcp", PYTHON_PACKAGES, "true"),
             Self::Matplotlib => ("matplotlib", PYTHON_PACKAGES, "true"),
         };
         let source = cache().join("gangway/extras").join(source);

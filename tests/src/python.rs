@@ -44,7 +44,7 @@ pub async fn run(bridge: &Bridge, code: &str, environment: &[(&str, &str)]) -> S
     printed.into_owned()
 }
 
-fn interpreter() -> PathBuf {
+pub fn interpreter() -> PathBuf {
     let python = cache().join("gangway/sdks/bin/python");
     assert!(python.exists(), "{} is missing: run the tests with tests/run", python.display());
     python

@@ -14,6 +14,7 @@ use crate::agent::AgentId;
 use crate::event::now;
 use crate::feed::Feeds;
 use crate::idempotency::{Claims, KEY_LIFE};
+use crate::mcp::{Catalog, McpClient};
 use crate::model::Models;
 use crate::outbound::Outbound;
 use crate::rate::Rates;
@@ -49,6 +50,8 @@ pub struct Parts {
     pub records: Arc<Records>,
     pub tools: Tools,
     pub addresses: Addresses,
+    pub mcp: Arc<dyn McpClient>,
+    pub(crate) mcp_catalog: Catalog,
     pub(crate) store: Arc<dyn Store>,
     pub(crate) models: Arc<dyn Models>,
     pub(crate) web: Arc<dyn Web>,
@@ -74,6 +77,7 @@ impl Bridge {
         models: Arc<dyn Models>,
         sandboxes: Arc<dyn Sandboxes>,
         web: Arc<dyn Web>,
+        mcp: Arc<dyn McpClient>,
         addresses: Addresses,
     ) -> Self {
         let tools = Tools::with(&*web);
@@ -84,6 +88,8 @@ impl Bridge {
             records,
             tools,
             addresses,
+            mcp,
+            mcp_catalog: Catalog::default(),
             store,
             models,
             web,

@@ -65,7 +65,7 @@ impl Bridge {
         watch: Option<Watch>,
     ) -> Result<ToolResult, Error> {
         let agent = self.active_agent(&caller.agent).await?;
-        self.tools.find(&tool, &agent.settings).map_err(Error::NoSuchTool)?;
+        self.find_tool(&agent, &tool).map_err(Error::NoSuchTool)?;
         let mut answered = self.run_directly(agent, caller, vec![Call::new(tool, arguments)], watch).await?;
         Ok(answered.pop().ok_or(StoreError::Gone)?.1)
     }

@@ -22,6 +22,7 @@ pub mod idempotency;
 pub mod keys;
 pub mod links;
 pub mod mailbox;
+pub mod mcp;
 pub mod message;
 pub mod model;
 mod model_choice;

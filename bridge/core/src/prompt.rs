@@ -12,7 +12,7 @@ use crate::settings::{PromptText, Settings};
 use crate::shelf::memory::Memory;
 use crate::shelf::profile::Profile;
 use crate::shelf::skill::Skill;
-use crate::tools::Tools;
+use crate::tools::Toolbox;
 
 /// It holds nothing that changes from turn to turn, so that providers can cache it.
 const SYSTEM: &str = "\
@@ -67,16 +67,16 @@ pub fn prompt(
     instructions: &PromptText,
     bounds: &Bounds,
     index: &str,
-    tools: &Tools,
+    tools: &Toolbox,
     window: Option<u32>,
 ) -> Prompt {
     let is_small = window.is_some_and(|tokens| tokens < MIN_TOKENS_FOR_ALL_TOOLS);
-    let mut listed = if is_small { tools.core_schemas(settings) } else { tools.schemas(settings) };
-    let mut on_demand = tools.on_demand(settings);
+    let mut listed = if is_small { tools.core_schemas() } else { tools.schemas() };
+    let mut on_demand = tools.on_demand();
     // Other turns' bounds are left to the gate, since they share their conversation's cached prompt.
     if bounds.parent.is_some() {
         let named = |tool: &ToolSchema| bounds.names(&tool.name) && on_demand.contains(&tool.name.as_str());
-        listed.extend(tools.all_schemas(settings).into_iter().filter(named));
+        listed.extend(tools.all_schemas().into_iter().filter(named));
         listed.retain(|tool| bounds.refusal(&tool.name).is_none());
         on_demand.retain(|name| bounds.refusal(name).is_none() && !bounds.names(name));
     }
@@ -85,6 +85,12 @@ pub fn prompt(
         system += &format!(
             "\n\nMore tools, to look up with `tool_search` and run with `tool_call`: {}.",
             on_demand.join(", ")
+        );
+    }
+    if !is_small && !tools.families.is_empty() {
+        system += &format!(
+            "\n\nYour MCP servers have tools to look up with `tool_search` and run with `tool_call`: {}.",
+            tools.families.join(", ")
         );
     }
     add_section(&mut system, "Instructions", &settings.instructions);
@@ -187,7 +193,7 @@ mod tests {
             &PromptText::default(),
             Bounds::NONE,
             &index,
-            &Tools::default(),
+            &Toolbox::new(&Default::default(), Settings::default()),
             None,
         );
         let bytes = serde_json::to_string(&prompt).unwrap().len();

@@ -162,9 +162,7 @@ impl Bridge {
             None => self.choose_model(&agent, model)?,
         };
         if let ToolChoice::Tool(name) = &tool_choice {
-            self.tools
-                .find(name, &agent.settings)
-                .map_err(|why| Error::Invalid(format!("tool_choice: {why}")))?;
+            self.find_tool(&agent, name).map_err(|why| Error::Invalid(format!("tool_choice: {why}")))?;
         }
 
         // Checked again under the lock. Here it keeps a refused message from leaving files, or using up the rate.

@@ -34,6 +34,8 @@ pub struct Defaults {
     pub library: Library,
     /// For every webhook, in place of one for each URL.
     pub webhook_secret: Option<WebhookSecret>,
+    /// For all agents.
+    pub mcp_servers: crate::mcp::Servers,
 }
 
 impl Records {

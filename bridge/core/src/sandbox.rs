@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
-use gangway_protocol::frames::{Call, FileError, FileInfo, Finished, Output, Shell};
+use gangway_protocol::frames::{Call, FileError, FileInfo, Finished, Output, Pipe, Shell};
 use gangway_protocol::id::BootId;
 use gangway_protocol::link::{OpenChannel, Transport};
 use schemars::JsonSchema;
@@ -52,6 +52,9 @@ pub trait Sandboxes: Outbound {
 
     /// Connects to a server on the sandbox's own loopback. It does not wake it.
     async fn connect(&self, agent: &Agent, port: u16) -> Result<PortConnection, PortError>;
+
+    /// Starts a program that takes a byte stream, and ends when the channel is dropped. It holds no lease.
+    async fn open_pipe(&self, agent: &Agent, pipe: Pipe) -> Result<OpenChannel>;
 
     /// Does not wake it.
     async fn status(&self, agent: &Agent) -> Result<SandboxStatus>;

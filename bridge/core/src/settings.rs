@@ -276,6 +276,22 @@ impl Globs {
         self.0.iter().any(|glob| glob == name)
     }
 
+    /// Whether a name that starts like this could be among those added.
+    pub(crate) fn may_add(&self, start: &str) -> bool {
+        let agrees = |glob: &String| match glob.split_once(['*', '?']) {
+            Some((fixed, _)) => fixed.starts_with(start) || start.starts_with(fixed),
+            None => glob.starts_with(start),
+        };
+        let mut added = self.0.iter().filter(|glob| !glob.starts_with('!')).peekable();
+        if added.peek().is_none() { !self.0.is_empty() } else { added.any(agrees) }
+    }
+
+    /// Whether every name that starts like this is removed.
+    pub(crate) fn removes_all(&self, start: &str) -> bool {
+        let mut removed = self.0.iter().filter_map(|glob| glob.strip_prefix('!'));
+        removed.any(|glob| glob.ends_with('*') && WildMatch::new(glob).matches(start))
+    }
+
     pub fn matches(&self, name: &str) -> bool {
         let matches = |glob: &str| WildMatch::new(glob).matches(name);
         let (removed, added): (Vec<_>, Vec<_>) = self.0.iter().partition(|glob| glob.starts_with('!'));

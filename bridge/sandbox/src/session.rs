@@ -12,8 +12,8 @@ use gangway_core::sandbox::{ByteStream, Delivery, PortError, SandboxError};
 use gangway_protocol::channel::Channel;
 use gangway_protocol::frames::{
     Call, CallControl, CallUpdate, Epoch, FileError, FileErrorKind, FileInfo, FileReply, Greeting,
-    HEARTBEAT_INTERVAL, HEARTBEAT_PATIENCE, Hello, Intent, MAX_FILE_BYTES, Output, PortReply, Request, Shell,
-    VERSION,
+    HEARTBEAT_INTERVAL, HEARTBEAT_PATIENCE, Hello, Intent, MAX_FILE_BYTES, Output, Pipe, PortReply, Request,
+    Shell, VERSION,
 };
 use gangway_protocol::id::BootId;
 use gangway_protocol::link::{self, Link, MAX_PORT_CHANNELS, OpenChannel, Side, Transport};
@@ -212,6 +212,10 @@ impl Session {
             PortReply::Busy => Err(PortError::Busy),
             PortReply::Reserved => Err(PortError::Reserved),
         }
+    }
+
+    pub async fn open_pipe(&self, pipe: Pipe) -> Result<OpenChannel, SandboxError> {
+        transfer(self.request(&Request::Pipe(pipe))).await
     }
 
     async fn beat(&self, patience: Duration) {

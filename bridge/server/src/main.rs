@@ -61,6 +61,8 @@ enum Command {
     Tasks(admin::Options<tasks::Action>),
     /// Schedule prompts, and pause or delete them
     Schedules(admin::Options<schedules::Action>),
+    /// List, add, remove and sign in to the MCP servers that an agent uses
+    McpServers(admin::Options<admin::mcp_servers::Action>),
     /// Write the store, its keys and every agent's /root to one file
     Backup(commands::backup::Options),
     /// Fill an empty install from a backup
@@ -104,6 +106,7 @@ async fn run(command_line: CommandLine) -> anyhow::Result<ExitCode> {
         Command::Profiles(options) => documents::run(config, documents::Kind::Profile, options).await,
         Command::Tasks(options) => tasks::run(config, options).await,
         Command::Schedules(options) => schedules::run(config, options).await,
+        Command::McpServers(options) => admin::mcp_servers::run(config, options).await,
         Command::Backup(options) => commands::backup::run(config, options).await,
         Command::Restore(options) => commands::backup::restore::run(config, options).await,
         Command::Doctor => commands::doctor::run(config).await,

@@ -1,6 +1,7 @@
-//! The outside services that tools use: search engines, and a service that reads pages. Their keys stay here.
+//! The outside services that tools use: search engines, a service that reads pages, and MCP servers. Their keys stay here.
 
 mod config;
+mod mcp;
 mod reader;
 mod search;
 mod service;
@@ -11,6 +12,7 @@ use gangway_core::web::{Found, Page, Query, Web, WebError};
 use url::Url;
 
 pub use self::config::{ConfigError, FetchConfig, SearchConfig, Variables};
+pub use self::mcp::Mcp;
 pub use self::reader::IsOutside;
 use self::reader::Reader;
 use self::search::Search;

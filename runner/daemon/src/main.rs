@@ -13,6 +13,7 @@ mod interpreter;
 mod language_server;
 mod machine;
 mod picture;
+mod pipe;
 mod port;
 mod program;
 mod resident;

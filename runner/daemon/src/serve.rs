@@ -112,6 +112,7 @@ impl Runner {
             Request::Upload { path } => transfer::upload(&path, &mut channel).await,
             Request::Shell(shell) => crate::shell::interactive::serve(shell, &mut channel).await,
             Request::Port { port } => crate::port::serve(port, channel, &self.machine).await,
+            Request::Pipe(pipe) => crate::pipe::serve(pipe, &mut channel).await,
             Request::Inspect { path } => transfer::inspect(&path, &mut channel).await,
         }
     }

@@ -5,11 +5,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use gangway_protocol::text;
+use gangway_protocol::{SPILL_FOLDER, text};
 
 use crate::tools::blocking;
-
-const FOLDER: &str = "/var/tmp/gangway";
 
 /// Enough for a long build log, and little enough that a flood costs no disk to speak of.
 pub const MAX_FILE_BYTES: u64 = 16_000_000;
@@ -31,7 +29,7 @@ pub struct Spill {
 
 impl Spill {
     pub fn new(name: String) -> Self {
-        Self { path: Path::new(FOLDER).join(name), file: None, written: 0, failure: None }
+        Self { path: Path::new(SPILL_FOLDER).join(name), file: None, written: 0, failure: None }
     }
 
     pub fn path(&self) -> &Path {
@@ -82,9 +80,14 @@ impl Spill {
     }
 }
 
+/// Call this before adding a file to the folder.
+pub fn make_room() -> io::Result<()> {
+    fs::create_dir_all(SPILL_FOLDER)?;
+    prune(Path::new(SPILL_FOLDER), MAX_FOLDER_BYTES)
+}
+
 fn create(path: &Path) -> io::Result<File> {
-    fs::create_dir_all(FOLDER)?;
-    prune(Path::new(FOLDER), MAX_FOLDER_BYTES)?;
+    make_room()?;
     File::create_new(path)
 }
 

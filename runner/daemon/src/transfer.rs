@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use gangway_protocol::HOME;
 use gangway_protocol::channel::Channel;
 use gangway_protocol::frames::{FileInfo, FileReply, MAX_FILE_BYTES};
 use gangway_protocol::result::Image;
+use gangway_protocol::{HOME, SPILL_FOLDER};
 use tokio::time::timeout;
 
 use crate::encoding::SAMPLE_BYTES;
@@ -75,6 +75,9 @@ async fn open(path: &Path) -> io::Result<Content> {
 /// Returns the file's size. On any error the draft is dropped, and the old file stays.
 async fn receive(path: &Path, channel: &mut Channel) -> io::Result<u64> {
     let path = path.to_owned();
+    if path.starts_with(SPILL_FOLDER) {
+        blocking(crate::spill::make_room).await?;
+    }
     let mut draft = blocking(move || Draft::begin(&path)).await?;
     let (mut block, mut size) = (Vec::new(), 0);
     while let Some(bytes) = timeout(STALL_PATIENCE, channel.receiver.receive_bytes()).await?? {

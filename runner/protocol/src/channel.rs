@@ -130,7 +130,7 @@ impl<R: AsyncRead + Unpin> Receiver<R> {
         let is_large = self.next_length().await? as usize > CHUNK_BYTES;
         let _turn = if is_large { turns.acquire().await.ok() } else { None };
         let frame = self.receive_frame(max_bytes).await?;
-        if frame.len() > 2 * MAX_VALUES && count_values(&frame) > MAX_VALUES {
+        if has_too_many_values(&frame) {
             return Err(invalid(format!("a message has more than {MAX_VALUES} values")));
         }
         serde_json::from_slice(&frame).map_err(invalid)
@@ -177,6 +177,11 @@ impl<R: AsyncRead + Unpin> Receiver<R> {
 
 fn invalid(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, error)
+}
+
+/// Whether parsing this would take memory out of all proportion to its size.
+pub fn has_too_many_values(json: &[u8]) -> bool {
+    json.len() > 2 * MAX_VALUES && count_values(json) > MAX_VALUES
 }
 
 /// Near enough: each value but the outermost follows one of these signs.

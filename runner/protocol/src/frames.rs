@@ -58,6 +58,8 @@ pub enum Request {
     Inspect { path: String },
     /// An interactive terminal, whose messages are in [`crate::shell`].
     Shell(Shell),
+    /// Followed by a program's input as bytes, while [`PipeOutput`]s come back.
+    Pipe(Pipe),
     /// A connection to the sandbox's own loopback. Answered by a [`PortReply`], then bytes go both ways, unframed.
     Port { port: u16 },
 }
@@ -77,6 +79,24 @@ pub enum PortReply {
 pub struct Shell {
     pub size: WindowSize,
     pub environment: BTreeMap<String, String>,
+}
+
+/// A program to run for as long as the channel is open.
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
+pub struct Pipe {
+    pub program: String,
+    pub arguments: Vec<String>,
+    pub environment: BTreeMap<String, String>,
+    pub folder: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PipeOutput {
+    Stdout(#[serde(with = "crate::shell::encoded")] Vec<u8>),
+    Stderr(#[serde(with = "crate::shell::encoded")] Vec<u8>),
+    /// How it ended, or why it never started.
+    End(String),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

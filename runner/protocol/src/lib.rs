@@ -18,5 +18,8 @@ pub mod tools;
 /// The agent's home folder in a sandbox: a volume, and where every conversation starts.
 pub const HOME: &str = "/root";
 
+/// Where in a sandbox that goes which did not fit in a result. Its files are capped, and expire.
+pub const SPILL_FOLDER: &str = "/var/tmp/gangway";
+
 /// The address at which the runner answers name lookups inside a sandbox.
 pub const RESOLVER: std::net::Ipv4Addr = std::net::Ipv4Addr::new(127, 0, 0, 53);

@@ -14,6 +14,8 @@ def agent_for(case):
     """Only `worker` does any work, and its settings are never touched. So no made-up image or host is ever used."""
     if case.operation.path == "/v1/agents/{agent}":
         return "deleted" if case.method.upper() == "DELETE" else "configured"
+    if case.operation.path.endswith("/mcp-servers/{name}"):
+        return "configured"
     # Each stop would cost the next request a start.
     return "configured" if "/sandbox/" in case.operation.path else "worker"
 

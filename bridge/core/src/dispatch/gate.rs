@@ -30,7 +30,7 @@ impl Dispatch<'_> {
             ready.stage = Stage::Settled(self.cancelled(&ready.call).into());
             return Ok(None);
         }
-        if let Err(switched_off) = self.bridge.tools.find(&ready.call.tool, &self.agent.settings) {
+        if let Err(switched_off) = self.bridge.find_tool(self.agent, &ready.call.tool).map(drop) {
             ready.stage = Stage::Settled(ToolResult::error(switched_off).into());
             return Ok(None);
         }

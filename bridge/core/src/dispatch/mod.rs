@@ -270,9 +270,9 @@ impl<'a> Dispatch<'a> {
         if let Stage::CutOff = stage {
             return Err(CUT_OFF.to_owned());
         }
-        let tool = self.bridge.tools.find(&call.tool, &self.agent.settings)?;
+        let tool = self.bridge.find_tool(self.agent, &call.tool)?;
         match &call.arguments {
-            Arguments::Object(arguments) => tool.check(arguments.clone(), &self.agent.settings),
+            Arguments::Object(arguments) => tool.check(arguments.clone()),
             Arguments::Malformed(written) => Err(format!(
                 "Not run: the arguments must be one JSON object, and were: {}",
                 text::preview(written, 200)
@@ -368,7 +368,11 @@ impl<'a> Dispatch<'a> {
         checked: Option<Checked>,
     ) -> Result<Answered, StoreError> {
         if self.bridge.tools.is_in_bridge(&call.tool) {
-            return self.perform(call, checked.filter(|checked| checked.risk == Risk::Read)).await;
+            // Only of a built-in tool is it certain that it merely reads.
+            let is_known = self.bridge.tools.is_built_in(&call.tool);
+            return self
+                .perform(call, checked.filter(|checked| is_known && checked.risk == Risk::Read))
+                .await;
         }
         let request = self.request(call.id.clone(), &call.tool, checked).await?;
         let live = Mutex::new(Live::default());

@@ -18,8 +18,8 @@ use crate::store::{CallRecord, Change, Commit, StoreError};
 /// The longest argument that the record of a call keeps whole. A model's own calls are whole in its history.
 const MAX_RECORDED_TEXT_BYTES: usize = 64_000;
 
-/// More than any tool takes.
-const MAX_RECORDED_ARGUMENTS: usize = 16;
+/// As many as any tool takes.
+const MAX_RECORDED_ARGUMENTS: usize = crate::mcp::MAX_ARGUMENTS;
 
 const MAX_TOOL_NAME_BYTES: usize = 128;
 
@@ -94,13 +94,10 @@ impl Dispatch<'_> {
                 }
             }
         }
-        let tool = self
-            .bridge
-            .tools
-            .all()
-            .iter()
-            .find(|tool| tool.name == call.tool)
-            .map_or("unknown", |tool| tool.name);
+        let tool = self.bridge.tools.all().iter().find(|tool| tool.name == call.tool).map_or_else(
+            || crate::mcp::names::server_of(&call.tool).map_or("unknown", |_| "mcp"),
+            |tool| tool.name,
+        );
         metrics::counter!("gangway_calls_total", "tool" => tool, "is_error" => if result.is_error { "true" } else { "false" }).increment(1);
         Ok(Answered { call: call.clone(), result, sent, usage: Default::default() })
     }

@@ -15,7 +15,7 @@ pub use self::vault::Vault;
 use crate::agent::{AgentId, InstanceId};
 use crate::settings::BadValue;
 use crate::store::StoreError;
-use crate::{Bridge, Error};
+use crate::{Bridge, Error, mcp};
 
 /// All of an agent's secrets are read for each call, and its variables travel with it.
 const MAX_SECRETS: usize = 64;
@@ -51,7 +51,7 @@ pub struct SecretSummary {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Secrets(BTreeMap<SecretName, Secret>);
+pub struct Secrets(BTreeMap<SecretName, Secret>, mcp::Kept);
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Secret {
@@ -70,7 +70,20 @@ impl Secrets {
     }
 
     pub fn redactor(&self) -> Redactor {
-        Redactor::new(self.0.iter().map(|(name, secret)| (name.0.as_str(), secret.value.as_str())))
+        Redactor::new(self.values())
+    }
+
+    /// All that must not be shown, each with a name for it.
+    pub(crate) fn values(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, secret)| (name.0.as_str(), secret.value.as_str())).chain(self.1.tokens())
+    }
+
+    pub(crate) fn mcp(&self) -> &mcp::Kept {
+        &self.1
+    }
+
+    pub(crate) fn mcp_mut(&mut self) -> &mut mcp::Kept {
+        &mut self.1
     }
 
     pub(crate) fn open(vault: &Vault, owner: &InstanceId, sealed: Option<&str>) -> Result<Self, StoreError> {
@@ -79,8 +92,8 @@ impl Secrets {
         opened.ok_or(StoreError::OtherSecretKey)
     }
 
-    fn seal(&self, vault: &Vault, owner: &InstanceId) -> Option<String> {
-        let json = serde_json::to_vec(self).ok().filter(|_| !self.0.is_empty())?;
+    pub(crate) fn seal(&self, vault: &Vault, owner: &InstanceId) -> Option<String> {
+        let json = serde_json::to_vec(self).ok().filter(|_| !self.0.is_empty() || !self.1.is_empty())?;
         Some(vault.seal(&purpose(owner), &json))
     }
 }

@@ -7,6 +7,7 @@ mod config;
 pub(crate) mod cron;
 mod describe_image;
 mod edit;
+mod mcp_resource;
 mod memory;
 mod notify_user;
 mod plan;
@@ -24,6 +25,7 @@ mod subagent_profile;
 mod task;
 mod tool_call;
 mod tool_search;
+mod toolbox;
 mod web_fetch;
 mod web_search;
 
@@ -40,6 +42,9 @@ use wildmatch::WildMatch;
 
 pub(crate) use self::edit::Edit;
 pub(crate) use self::scope::Scope;
+pub(crate) use self::toolbox::Added;
+pub use self::toolbox::{Reach, Toolbox};
+use crate::mcp;
 use crate::message::ToolResult;
 use crate::model::ToolSchema;
 use crate::pending::Question;
@@ -58,6 +63,7 @@ const OF_THE_LOOP: [&str; 4] = [
     tool_call::ToolCall::NAME,
 ];
 
+/// The built-in tools. A [`Toolbox`] adds those of one agent.
 pub struct Tools(Vec<Registered>);
 
 /// A tool, with its type erased.
@@ -164,6 +170,7 @@ impl Default for Tools {
             in_bridge::<config::Config>(),
             in_bridge::<structured_output::StructuredOutput>(),
             in_bridge::<preview::Preview>(),
+            in_bridge::<mcp_resource::McpResource>(),
             in_bridge::<tool_search::ToolSearch>(),
             in_bridge::<tool_call::ToolCall>(),
         ];
@@ -232,7 +239,11 @@ impl Tools {
     }
 
     pub(crate) fn is_in_bridge(&self, name: &str) -> bool {
-        self.0.iter().any(|tool| tool.name == name && tool.is_in_bridge)
+        !self.is_built_in(name) || self.0.iter().any(|tool| tool.name == name && tool.is_in_bridge)
+    }
+
+    pub(crate) fn is_built_in(&self, name: &str) -> bool {
+        self.0.iter().any(|tool| tool.name == name)
     }
 
     /// The tool of this name, or a sentence on which there are.
@@ -254,9 +265,10 @@ impl Tools {
         let rules = settings.rules.as_deref().unwrap_or_default();
         let in_tools = settings.tools.iter().flat_map(Globs::patterns).map(|glob| ("tools", glob));
         let mut globs = in_tools.chain(rules.iter().map(|rule| ("rules", rule.tool.as_str())));
-        if let Some((setting, glob)) =
-            globs.find(|(_, glob)| !names.iter().any(|name| WildMatch::new(glob).matches(name)))
-        {
+        if let Some((setting, glob)) = globs.find(|(_, glob)| {
+            !mcp::names::is_glob_for_tools(glob)
+                && !names.iter().any(|name| WildMatch::new(glob).matches(name))
+        }) {
             return Err(format!(
                 "{setting}: {:?} matches none of {}",
                 text::preview(glob, 80),
@@ -291,6 +303,10 @@ impl Tools {
     fn enabled(&self, settings: &Settings) -> impl Iterator<Item = &Registered> {
         self.0.iter().filter(|tool| tool.is_available && settings.tools.matches(tool.name))
     }
+}
+
+fn is_reachable_on_demand(settings: &Settings) -> bool {
+    [tool_search::ToolSearch::NAME, tool_call::ToolCall::NAME].iter().all(|name| settings.tools.matches(name))
 }
 
 /// Whether only the bridge's own loop needs the tool of this name.
@@ -341,10 +357,7 @@ impl Registered {
 
     /// Not if the agent's `tools` names it exactly, or leaves no other way to reach it.
     fn is_on_demand(&self, settings: &Settings) -> bool {
-        let is_reachable = [tool_search::ToolSearch::NAME, tool_call::ToolCall::NAME]
-            .iter()
-            .all(|name| settings.tools.matches(name));
-        self.offer == Offer::OnDemand && is_reachable && !settings.tools.names(self.name)
+        self.offer == Offer::OnDemand && is_reachable_on_demand(settings) && !settings.tools.names(self.name)
     }
 
     fn schema(&self, settings: &Settings) -> ToolSchema {

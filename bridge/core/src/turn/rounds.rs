@@ -22,6 +22,7 @@ use crate::model::{Ending, ModelError, ModelErrorKind, Prompt, Reply, ToolChoice
 use crate::pending::{Pending, PendingRecord};
 use crate::sandbox::Lease;
 use crate::store::{Change, StoreError};
+use crate::tools::{Reach, Toolbox};
 use crate::usage::Charge;
 use crate::{Bridge, Error, prompt};
 
@@ -139,15 +140,14 @@ impl Rounds {
     /// the provider's cache, since the model knows what it has saved itself.
     async fn new_prompt(&self) -> Result<Option<(Prompt, String)>, Error> {
         let Self { bridge, agent, input, history, .. } = self;
+        let looking = bridge.toolbox(agent, Reach::Listed { earlier: &history.prompt.tools });
+        let tools = tokio::select! {
+            biased;
+            tools = looking => tools,
+            () = self.cancel.cancelled() => Toolbox::new(&bridge.tools, agent.settings.clone()),
+        };
         let with = |index| {
-            prompt::prompt(
-                &agent.settings,
-                &input.instructions,
-                &input.bounds,
-                index,
-                &bridge.tools,
-                self.window(),
-            )
+            prompt::prompt(&agent.settings, &input.instructions, &input.bounds, index, &tools, self.window())
         };
         if history.index.as_deref().is_some_and(|index| with(index) == history.prompt) {
             return Ok(None);

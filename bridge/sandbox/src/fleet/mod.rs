@@ -20,8 +20,9 @@ use gangway_core::sandbox::{
     ByteStream, Delivery, Home, Lease, PortConnection, PortError, SandboxError, SandboxStatus, Sandboxes,
     ShellChannel,
 };
-use gangway_protocol::frames::{Call, Epoch, FileError, FileErrorKind, FileInfo, Output, Shell};
+use gangway_protocol::frames::{Call, Epoch, FileError, FileErrorKind, FileInfo, Output, Pipe, Shell};
 use gangway_protocol::id::BootId;
+use gangway_protocol::link::OpenChannel;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
@@ -139,6 +140,11 @@ impl Sandboxes for Fleet {
 
     async fn connect(&self, agent: &Agent, port: u16) -> Result<PortConnection, PortError> {
         port::connect(self.sandbox(agent), port).await
+    }
+
+    async fn open_pipe(&self, agent: &Agent, pipe: Pipe) -> Result<OpenChannel, SandboxError> {
+        let (session, _lease) = self.open(agent).await?;
+        session.open_pipe(pipe).await
     }
 
     async fn status(&self, agent: &Agent) -> Result<SandboxStatus, SandboxError> {

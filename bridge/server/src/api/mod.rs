@@ -17,6 +17,7 @@ mod keys;
 mod links;
 mod list;
 mod mcp;
+mod mcp_servers;
 mod messages;
 mod models;
 mod observe;
@@ -91,6 +92,7 @@ pub fn router(
         .merge(events::routes())
         .merge(tools::routes())
         .merge(mcp::routes())
+        .merge(mcp_servers::routes())
         .merge(files::routes())
         .merge(sandbox::routes())
         .merge(shell::routes())
@@ -106,7 +108,8 @@ pub fn router(
     let guarded = guard(guarded).merge(
         guard(openai::routes(access.openai)).route_layer(middleware::map_response(openai::reshape_error)),
     );
-    openapi::finish(guarded.merge(health::routes(essentials)).merge(links::open_routes()), &bridge.tools)
+    let open = health::routes(essentials).merge(links::open_routes()).merge(mcp_servers::open_routes());
+    openapi::finish(guarded.merge(open), &bridge.tools)
         .merge(console::routes())
         .fallback(no_such_route)
         .method_not_allowed_fallback(no_such_method)

@@ -6,7 +6,7 @@ use axum::extract::State;
 use gangway_core::agent::AgentId;
 use gangway_core::conversation::ConversationId;
 use gangway_core::message::{CallResult, ToolResult};
-use gangway_core::settings::Settings;
+use gangway_core::tools::{Reach, Toolbox};
 use gangway_core::{Bridge, Caller};
 use gangway_providers::Format;
 use schemars::JsonSchema;
@@ -57,9 +57,8 @@ struct ListQuery {
 }
 
 impl ListQuery {
-    fn tools(&self, bridge: &Bridge, settings: &Settings) -> Json<List<Value>> {
-        let schemas =
-            if self.all { bridge.tools.all_schemas(settings) } else { bridge.tools.schemas(settings) };
+    fn tools(&self, toolbox: &Toolbox) -> Json<List<Value>> {
+        let schemas = if self.all { toolbox.all_schemas() } else { toolbox.schemas() };
         Json(List::whole(self.format.unwrap_or(DEFAULT_FORMAT).tools(&schemas)))
     }
 }
@@ -96,7 +95,7 @@ struct ToolCalls {
 const DEFAULT_FORMAT: Format = Format::Openai;
 
 async fn list(State(bridge): State<Bridge>, Query(query): Query<ListQuery>) -> Json<List<Value>> {
-    query.tools(&bridge, &bridge.records.defaults.settings)
+    query.tools(&Toolbox::new(&bridge.tools, bridge.records.defaults.settings.clone()))
 }
 
 async fn list_own(
@@ -104,7 +103,8 @@ async fn list_own(
     Path(path): Path<AgentPath>,
     Query(query): Query<ListQuery>,
 ) -> Result<Json<List<Value>>> {
-    Ok(query.tools(&bridge, &bridge.settings_for_write(&path.agent).await?))
+    let reach = if query.all { Reach::All } else { Reach::Listed { earlier: &[] } };
+    Ok(query.tools(&bridge.toolbox_for_write(&path.agent, reach).await?))
 }
 
 async fn call(

@@ -17,6 +17,7 @@ use gangway_core::store::StoreError;
 use gangway_providers::Providers;
 use gangway_sandbox::Fleet;
 use gangway_sandbox::docker::Containers;
+use gangway_tools::Mcp;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -41,6 +42,7 @@ pub async fn run(mut config: Config, options: Options) -> anyhow::Result<ExitCod
     let (providers, egress) = (Arc::new(config.providers()?), config.egress()?);
     let (bots, services) = (config.channels()?, Arc::new(config.services()?));
     config.load_library()?;
+    config.load_mcp_servers()?;
     let configured_key = config.environment.secret("GANGWAY_API_KEY")?;
     let engine = config.engine().await?;
     let runner = config.runner()?;
@@ -66,7 +68,7 @@ pub async fn run(mut config: Config, options: Options) -> anyhow::Result<ExitCod
         public_url: config.public_url.unwrap_or_else(|| url.clone()),
         preview_url: config.preview_url.unwrap_or(PreviewUrl::on_localhost(listener.local_addr()?.port())),
     };
-    let bridge = Bridge::new(records, providers, fleet.clone(), services, addresses);
+    let bridge = Bridge::new(records, providers, fleet.clone(), services, Mcp::start(), addresses);
     bridge.resume().await?;
     let channels = Channels::start(bots, &bridge, store.clone());
 

@@ -98,6 +98,7 @@ impl Config {
                     .map(|secret| secret.parse())
                     .transpose()
                     .context("GANGWAY_WEBHOOK_SECRET")?,
+                mcp_servers: Default::default(),
                 audit_retention: Duration::from_hours(24)
                     * file.audit_days.map_or(DEFAULT_AUDIT_DAYS, Within::get),
             },
@@ -127,6 +128,18 @@ impl Config {
     /// Adds the operator's skills and profiles, which only a bridge needs.
     pub fn load_library(&mut self) -> anyhow::Result<()> {
         library::load(&self.folder, &mut self.defaults.library)
+    }
+
+    /// Adds the MCP servers that all agents have, which only a bridge needs.
+    pub fn load_mcp_servers(&mut self) -> anyhow::Result<()> {
+        let path = self.folder.join("mcp.json");
+        let text =
+            saved_text::read_optional(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        if let Some(text) = text.filter(|text| !text.trim().is_empty()) {
+            self.defaults.mcp_servers = gangway_core::mcp::parse_servers(&text)
+                .map_err(|slip| anyhow!("{}: {slip}", path.display()))?;
+        }
+        Ok(())
     }
 
     pub fn providers(&self) -> anyhow::Result<Providers> {

@@ -6,7 +6,7 @@ use gangway_core::conversation::ConversationId;
 use gangway_core::idempotency::Seed;
 use gangway_core::message::ToolResult;
 use gangway_core::store::StoreError;
-use gangway_core::tools::is_of_the_loop;
+use gangway_core::tools::{Reach, is_of_the_loop};
 use gangway_core::{Bridge, Caller, Error, Watch};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult, PaginatedRequestParams,
@@ -55,8 +55,8 @@ impl ServerHandler for Server {
         context: Context,
     ) -> Result<ListToolsResult, ErrorData> {
         let Scope { bridge, agent, .. } = Scope::of(&context)?;
-        let settings = bridge.settings_for_write(agent).await.map_err(internal)?;
-        let offered = bridge.tools.standalone(&settings).into_iter().map(tools::describe);
+        let toolbox = bridge.toolbox_for_write(agent, Reach::All).await.map_err(internal)?;
+        let offered = toolbox.standalone().into_iter().map(tools::describe);
         Ok(ListToolsResult::with_all_items(offered.collect()))
     }
 

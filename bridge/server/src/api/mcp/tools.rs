@@ -21,7 +21,7 @@ const LINK_LIFE: Duration = Duration::from_secs(60 * 60);
 pub fn describe(Standalone { schema, risks }: Standalone) -> Tool {
     let title = title(&schema.name);
     let only = |allowed: &[Risk]| !risks.is_empty() && risks.iter().all(|risk| allowed.contains(risk));
-    let uses_the_web = ["web_", "http_"].iter().any(|family| schema.name.starts_with(family));
+    let uses_the_web = ["web_", "http_", "mcp_"].iter().any(|family| schema.name.starts_with(family));
     let annotations = ToolAnnotations::with_title(&title)
         .read_only(only(&[Risk::Read]))
         .destructive(!only(&[Risk::Read]))

@@ -2,6 +2,7 @@
 
 pub mod agents;
 pub mod keys;
+pub mod mcp_servers;
 mod output;
 pub mod secrets;
 pub mod shelf;

@@ -18,7 +18,7 @@ use gangway_sandbox::docker::{Containers, Engine, RunnerBinary};
 use gangway_sandbox::egress::Egress;
 use gangway_sandbox::{Fleet, Network, SandboxConfig};
 use gangway_store::SqlStore;
-use gangway_tools::Services;
+use gangway_tools::{Mcp, Services};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
@@ -65,8 +65,14 @@ pub async fn check(
     let no_providers = Providers::new(&Default::default(), &Default::default(), &|_| None)?;
     // This bridge listens nowhere.
     let addresses = Addresses { public_url: String::new(), preview_url: PreviewUrl::on_localhost(0) };
-    let bridge =
-        Bridge::new(records, Arc::new(no_providers), fleet, Arc::new(Services::default()), addresses);
+    let bridge = Bridge::new(
+        records,
+        Arc::new(no_providers),
+        fleet,
+        Arc::new(Services::default()),
+        Mcp::start(),
+        addresses,
+    );
     let scratch = Scratch { agent: bridge.ensure_agent(&"doctor".parse()?).await?, bridge };
 
     let mut verdict = Verdict::Reported;
@@ -108,6 +114,7 @@ fn defaults(config: &Config) -> Defaults {
         auto_create: false,
         webhook_secret: None,
         library: config.defaults.library.clone(),
+        mcp_servers: Default::default(),
         ..config.defaults
     }
 }
