@@ -1,4 +1,4 @@
-//! The entries of `egress_allow` and `egress_deny`.
+//! The entries of `egress_allow`, of `egress_deny` and of a secret's `hosts`.
 
 use std::fmt;
 use std::net::IpAddr;
@@ -52,6 +52,16 @@ impl Host {
 
 impl HostPattern {
     pub const ANY: Self = Self { hosts: Hosts::Any, port: None };
+
+    /// Whether anybody could get a host that it matches.
+    pub(crate) fn is_boundless(&self) -> bool {
+        match &self.hosts {
+            Hosts::Any => true,
+            Hosts::Named(_) => false,
+            Hosts::Below(suffix) => !suffix.contains('.'),
+            Hosts::Range(range) => range.prefix_len() < 8,
+        }
+    }
 
     pub fn matches(&self, host: &Host, port: u16) -> bool {
         let host_matches = match (&self.hosts, host) {

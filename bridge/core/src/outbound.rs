@@ -25,3 +25,7 @@ pub enum OutboundError {
     #[error("{0}")]
     Failed(String),
 }
+
+/// As an extension of a request: it holds a secret, so it goes unencrypted only by one of the operator's routes.
+#[derive(Clone, Copy)]
+pub struct Confidential;

@@ -93,6 +93,18 @@ pub fn prompt(
             tools.families.join(", ")
         );
     }
+    if !is_small && !tools.services.is_empty() {
+        system += "\n\nThese services have tools to look up with `tool_search` and run with `tool_call`:";
+        system.extend(
+            tools.services.iter().map(|service| format!("\n- {}: {}", service.name, service.summary)),
+        );
+    }
+    if !tools.bound_secrets.is_empty() {
+        system += &format!(
+            "\n\n`http_request` can send these as its `secret`: {}.",
+            tools.bound_secrets.join("; ")
+        );
+    }
     add_section(&mut system, "Instructions", &settings.instructions);
     add_section(&mut system, "TOOLS.md", &settings.tools_md);
     if bounds.parent.is_some() {

@@ -36,6 +36,7 @@ pub struct Defaults {
     pub webhook_secret: Option<WebhookSecret>,
     /// For all agents.
     pub mcp_servers: crate::mcp::Servers,
+    pub integrations: crate::integrations::Integrations,
 }
 
 impl Records {

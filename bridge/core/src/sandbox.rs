@@ -4,6 +4,7 @@ use std::io;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::TryStreamExt;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use gangway_protocol::frames::{Call, FileError, FileInfo, Finished, Output, Pipe, Shell};
@@ -167,4 +168,24 @@ pub enum SandboxError {
     File(#[from] FileError),
     #[error(transparent)]
     Store(#[from] StoreError),
+}
+
+/// Why a stream could not be read whole. It reads on from the name of what was read.
+#[derive(Debug, thiserror::Error)]
+pub enum Unread {
+    #[error("is over the limit of {}", gangway_protocol::text::size(*.0 as u64))]
+    TooLarge(usize),
+    #[error("broke off: {0}")]
+    Broken(#[from] io::Error),
+}
+
+pub async fn read_whole(mut pieces: ByteStream, max_bytes: usize) -> Result<Bytes, Unread> {
+    let mut whole = Vec::new();
+    while let Some(piece) = pieces.try_next().await? {
+        if whole.len() + piece.len() > max_bytes {
+            return Err(Unread::TooLarge(max_bytes));
+        }
+        whole.extend_from_slice(&piece);
+    }
+    Ok(whole.into())
 }

@@ -63,6 +63,10 @@ settings! {
     tools_md: PromptText = PromptText::default(),
     /// Which tools it has.
     tools: Globs = Globs::all(),
+    /// The services whose tools it has. Without this, those that it has credentials for.
+    integrations: Option<Globs> = None,
+    /// The services' tools that it may call on the operator's credentials, where it has none of its own.
+    granted_tools: Globs = Globs(Vec::new()),
     /// What becomes of a call of each risk.
     permissions: Preset = Preset::Sandbox,
     /// Exceptions to `permissions`.
@@ -269,6 +273,11 @@ impl Globs {
     /// Each glob, whether it adds or removes.
     pub fn patterns(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(|glob| glob.trim_start_matches('!'))
+    }
+
+    /// Whether it only removes, and so starts from everything.
+    pub(crate) fn only_removes(&self) -> bool {
+        !self.0.is_empty() && self.0.iter().all(|glob| glob.starts_with('!'))
     }
 
     /// Whether the name itself is in the list.

@@ -11,6 +11,7 @@ use crate::audit::{AuditEntry, AuditKind, AuditedCall};
 use crate::conversation::{Conversation, ConversationId, ConversationKey};
 use crate::event::{Entry, Event, Seq};
 use crate::idempotency::IdempotencyRecord;
+use crate::integrations::ServiceRecords;
 use crate::keys::{Key, KeyHash, KeyId};
 use crate::mailbox::Incoming;
 use crate::message::{CallId, ToolResult};
@@ -28,7 +29,7 @@ use crate::webhook::{Deliveries, Delivery};
 type Result<T> = std::result::Result<T, StoreError>;
 
 #[async_trait]
-pub trait Store: Accounts + Deliveries + Exchanges + Shelves + Send + Sync {
+pub trait Store: Accounts + Deliveries + Exchanges + ServiceRecords + Shelves + Send + Sync {
     async fn agent(&self, id: &AgentId) -> Result<Option<AgentRecord>>;
 
     async fn agent_of_instance(&self, instance: &InstanceId) -> Result<Option<AgentRecord>>;

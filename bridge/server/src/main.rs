@@ -51,6 +51,8 @@ enum Command {
     Keys(admin::Options<admin::keys::Action>),
     /// Set and delete an agent's secrets
     Secrets(admin::Options<admin::secrets::Action>),
+    /// See which services agents can use, and connect accounts
+    Integrations(admin::Options<admin::integrations::Action>),
     /// Read and change what an agent remembers
     Memories(admin::Options<memories::Action>),
     /// Add and delete skills: instructions that an agent or its user calls up by name
@@ -101,6 +103,7 @@ async fn run(command_line: CommandLine) -> anyhow::Result<ExitCode> {
         Command::Agents(options) => admin::agents::run(config, options).await,
         Command::Keys(options) => admin::keys::run(config, options).await,
         Command::Secrets(options) => admin::secrets::run(config, options).await,
+        Command::Integrations(options) => admin::integrations::run(config, options).await,
         Command::Memories(options) => memories::run(config, options).await,
         Command::Skills(options) => documents::run(config, documents::Kind::Skill, options).await,
         Command::Profiles(options) => documents::run(config, documents::Kind::Profile, options).await,

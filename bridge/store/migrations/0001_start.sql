@@ -254,3 +254,22 @@ CREATE TABLE chat_notes (
     body TEXT NOT NULL,
     PRIMARY KEY (bot, name)
 );
+
+-- The operator's tokens for a service, once they have been renewed. An agent's are among its secrets.
+CREATE TABLE operator_tokens (
+    service TEXT NOT NULL PRIMARY KEY,
+    sealed TEXT NOT NULL
+);
+
+-- What services' webhooks have brought.
+CREATE TABLE service_inbox (
+    serial BIGINT NOT NULL PRIMARY KEY,
+    -- The service, and the agent if there is one.
+    inbox TEXT NOT NULL,
+    agent TEXT REFERENCES agents (id) ON DELETE CASCADE,
+    id TEXT NOT NULL,
+    body TEXT NOT NULL,
+    UNIQUE (inbox, id)
+);
+CREATE INDEX service_inbox_by_age ON service_inbox (inbox, serial);
+CREATE INDEX service_inbox_of_agent ON service_inbox (agent);

@@ -9,6 +9,7 @@ mod mailbox;
 mod open;
 mod queries;
 mod rows;
+mod services;
 mod shelves;
 #[cfg(test)]
 mod tests;

@@ -1,7 +1,11 @@
-//! The outside services that tools use: search engines, a service that reads pages, and MCP servers. Their keys stay here.
+//! The outside services that tools use: search engines, a service that reads pages, MCP servers and
+//! integrations. Their keys stay here.
 
 mod config;
+pub mod integrations;
+mod locks;
 mod mcp;
+mod oauth;
 mod reader;
 mod search;
 mod service;

@@ -48,10 +48,8 @@ impl Service {
     ) -> Result<Self, ConfigError> {
         let base_url = variables(facts.url_variable).or(configured_url.or(facts.base_url).map(str::to_owned));
         let base_url = base_url
-            .and_then(|url| Url::parse(&url).ok())
-            .filter(|url| {
-                matches!(url.scheme(), "http" | "https") && url.query().or(url.fragment()).is_none()
-            })
+            .as_deref()
+            .and_then(parse_base_url)
             .ok_or(ConfigError::BadUrl { service: facts.name, variable: facts.url_variable })?;
         let key = |variable| variables(variable).ok_or(ConfigError::NoKey { service: facts.name, variable });
         Ok(Self {
@@ -77,12 +75,7 @@ impl Service {
 
     pub async fn send(&self, request: RequestBuilder) -> Result<Reply, WebError> {
         let Facts { name, max_reply_bytes, .. } = self.facts;
-        let unreachable = |error: reqwest::Error| {
-            // The URL can hold a password.
-            let error = error.without_url();
-            let cause = std::iter::successors(Some(&error as &dyn Error), |cause| (*cause).source()).last();
-            WebError(format!("{name} gave no answer: {}.", cause.unwrap_or(&error)))
-        };
+        let unreachable = |error| WebError(format!("{name} gave no answer: {}.", root_cause(error)));
         let mut response = request.send().await.map_err(unreachable)?;
         let mut body = Vec::new();
         while let Some(piece) = response.chunk().await.map_err(unreachable)? {
@@ -117,6 +110,19 @@ impl Facts {
     pub fn not_understood(&self) -> WebError {
         WebError(format!("{} sent a reply of an unknown form.", self.name))
     }
+}
+
+pub fn parse_base_url(text: &str) -> Option<Url> {
+    Url::parse(text)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https") && url.query().or(url.fragment()).is_none())
+}
+
+/// Without the URL, which can hold a password or a token.
+pub fn root_cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let cause = std::iter::successors(Some(&error as &dyn Error), |cause| (*cause).source()).last();
+    cause.unwrap_or(&error).to_string()
 }
 
 /// A service's text, on one line and bounded.

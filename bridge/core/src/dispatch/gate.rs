@@ -7,6 +7,7 @@ use gangway_protocol::tools::{Interruption, Risk, Tool};
 
 use super::{Dispatch, Ready, Stage};
 use crate::conversation::{Conversation, ConversationKey};
+use crate::integrations::Whose;
 use crate::message::{Call, CallId, ToolResult};
 use crate::pending::{Deed, MAX_SHOWN_BYTES, Pending, Question};
 use crate::permissions::{Cause, Doubt, Verdict};
@@ -109,7 +110,9 @@ impl Dispatch<'_> {
     }
 
     async fn judge(&self, tool: &str, risk: Risk, checked: &Checked) -> Result<Verdict, StoreError> {
-        let permissions = self.agent.permissions(tool);
+        let of_service = self.bridge.records.defaults.integrations.tool(tool);
+        let whose = of_service.and_then(|(service, tool)| service.whose(self.agent.into(), tool));
+        let permissions = self.agent.permissions(tool).asking_admin(whose == Some(Whose::Operator));
         if permissions.allow_all(risk) {
             return Ok(Verdict::Allow);
         }

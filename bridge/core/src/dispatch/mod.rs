@@ -367,9 +367,11 @@ impl<'a> Dispatch<'a> {
         boot: &BootId,
         checked: Option<Checked>,
     ) -> Result<Answered, StoreError> {
-        if self.bridge.tools.is_in_bridge(&call.tool) {
-            // Only of a built-in tool is it certain that it merely reads.
-            let is_known = self.bridge.tools.is_built_in(&call.tool);
+        if self.bridge.tools.is_in_bridge(&call.tool)
+            || matches!(checked, Some(Checked { work: Work::Task(_), .. }))
+        {
+            // Of a server's tool it is never certain that it merely reads.
+            let is_known = crate::mcp::names::server_of(&call.tool).is_none();
             return self
                 .perform(call, checked.filter(|checked| is_known && checked.risk == Risk::Read))
                 .await;

@@ -94,12 +94,19 @@ impl Dispatch<'_> {
                 }
             }
         }
-        let tool = self.bridge.tools.all().iter().find(|tool| tool.name == call.tool).map_or_else(
-            || crate::mcp::names::server_of(&call.tool).map_or("unknown", |_| "mcp"),
-            |tool| tool.name,
-        );
+        let tool = self.label(&call.tool);
         metrics::counter!("gangway_calls_total", "tool" => tool, "is_error" => if result.is_error { "true" } else { "false" }).increment(1);
         Ok(Answered { call: call.clone(), result, sent, usage: Default::default() })
+    }
+
+    /// A tool's name among the metrics, where a model must not be able to add names.
+    fn label(&self, tool: &str) -> Cow<'static, str> {
+        if self.bridge.tools.is_built_in(tool)
+            || self.bridge.records.defaults.integrations.tool(tool).is_some()
+        {
+            return tool.to_owned().into();
+        }
+        crate::mcp::names::server_of(tool).map_or("unknown", |_| "mcp").into()
     }
 
     pub(super) fn entry(&self, kind: EventKind) -> Entry {

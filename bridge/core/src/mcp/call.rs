@@ -8,8 +8,9 @@ use gangway_protocol::tools::Risk;
 use serde_json::{Map, Value};
 
 use super::catalog::{Known, Listed};
-use super::{Failure, Need, Server, ServerName, Target, present, schema};
+use super::{Failure, Need, Server, ServerName, Target, schema};
 use crate::message::ToolResult;
+use crate::reply::present;
 use crate::tools::{Checked, Scope, Task, Work};
 
 /// An approval and the audit log show this many.

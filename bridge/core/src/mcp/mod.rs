@@ -2,7 +2,6 @@
 
 mod call;
 mod catalog;
-mod content;
 mod kept;
 pub(crate) mod names;
 mod resolve;
@@ -14,14 +13,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub(crate) use self::call::{MAX_ARGUMENTS, check};
 pub(crate) use self::catalog::{Catalog, Need};
-pub(crate) use self::content::present;
 pub(crate) use self::kept::Kept;
 pub use self::kept::SignIn;
 pub use self::names::ServerName;
@@ -30,6 +27,7 @@ pub use self::server::{Oauth, Server, Servers, Transport, parse_servers};
 pub use self::status::{ServerState, ServerStatus};
 use crate::Bridge;
 use crate::agent::{Agent, AgentId, InstanceId};
+use crate::reply::Reply;
 
 /// Where an authorization server sends the user back to.
 pub const CALLBACK_ROUTE: &str = "/v1/mcp-servers/callback";
@@ -80,17 +78,6 @@ pub struct ServerTool {
     pub name: String,
     pub description: String,
     pub parameters: Value,
-}
-
-pub struct Reply {
-    pub parts: Vec<Part>,
-    pub structured: Option<Value>,
-    pub is_error: bool,
-}
-
-pub enum Part {
-    Text(String),
-    Binary { media_type: String, bytes: Bytes },
 }
 
 #[derive(Debug, Serialize, JsonSchema)]

@@ -262,7 +262,7 @@ impl Approval {
                 Err(Error::Invalid("a plan is allowed or denied once".to_owned()))
             }
             Decision::Allow | Decision::Always if self.cause == Cause::AdminRule && !is_admin => {
-                forbidden("an operator's rule lets only an admin allow this call")
+                forbidden("an operator's rule or credentials let only an admin allow this call")
             }
             Decision::Always if self.cause != Cause::Preset && !is_admin => {
                 forbidden("an operator's rule asks about this call each time: allow it once")

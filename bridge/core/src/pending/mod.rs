@@ -160,8 +160,8 @@ impl Pending {
         let working_directory = doubt.folder.map(|folder| redactor.text(folder));
         let summary = one_line(&format!("{tool} {named}"));
         let mut others = arguments.clone();
-        others.retain(|_, value| {
-            diff.is_none() && !value.is_number() && value.as_str().map(str::trim) != Some(&named)
+        others.retain(|name, value| {
+            diff.is_none() && name != "timeout" && value.as_str().map(str::trim) != Some(&named)
         });
         let detail = [
             working_directory.as_ref().filter(|folder| *folder != HOME).map(|folder| format!("In {folder}")),

@@ -80,6 +80,7 @@ pub(crate) struct Permissions<'a> {
     preset: Preset,
     rules: Vec<&'a Rule>,
     remembered: Vec<&'a Remembered>,
+    asks_admin: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -112,7 +113,7 @@ pub enum Cause {
     Rule,
     /// What the call runs or reads cannot be told beforehand, and may be what an operator's rule denies.
     Unclear,
-    /// An operator's rule asks for an admin's answer.
+    /// It takes an admin's answer, by an operator's rule or because it uses the operator's credentials.
     AdminRule,
     /// It is a plan, and no call.
     Plan,
@@ -151,7 +152,13 @@ impl<'a> Permissions<'a> {
             preset,
             rules: rules.iter().filter(|rule| WildMatch::new(&rule.tool).matches(tool)).collect(),
             remembered: remembered.iter().filter(|rule| rule.tool == tool).collect(),
+            asks_admin: false,
         }
+    }
+
+    /// If so, whatever needs an answer needs an admin's, and a user's earlier "always" settles nothing.
+    pub fn asking_admin(self, asks_admin: bool) -> Self {
+        Self { asks_admin, ..self }
     }
 
     /// Whether any call of this risk runs, so that there is no need to look at it.
@@ -233,7 +240,8 @@ impl<'a> Permissions<'a> {
         let cause = by_rule
             .chain(is_unclear.then_some(Cause::Unclear))
             .chain((by_preset != Effect::Allow).then_some(Cause::Preset))
-            .max();
+            .max()
+            .map(|cause| if self.asks_admin { Cause::AdminRule } else { cause });
         // Whoever always allows `git reset HEAD` does not mean `git reset --hard`.
         let is_destructive = whole.is_some() && part.warning().is_some();
         let is_settled = |rule: &&Remembered| {

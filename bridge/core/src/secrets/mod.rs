@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::redact::Redactor;
 pub use self::vault::Vault;
-use crate::agent::{AgentId, InstanceId};
+use crate::agent::{Agent, AgentId, InstanceId};
+use crate::host_pattern::HostPattern;
 use crate::settings::BadValue;
 use crate::store::StoreError;
 use crate::{Bridge, Error, mcp};
@@ -20,7 +21,9 @@ use crate::{Bridge, Error, mcp};
 /// All of an agent's secrets are read for each call, and its variables travel with it.
 const MAX_SECRETS: usize = 64;
 
-const MAX_VALUE_BYTES: usize = 16_000;
+pub const MAX_VALUE_BYTES: usize = 16_000;
+/// Each is named in the prompt.
+const MAX_HOSTS: usize = 8;
 
 /// Written like an environment variable.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -46,6 +49,8 @@ pub struct SecretSummary {
     pub name: SecretName,
     /// Whether commands get it as an environment variable.
     pub env: bool,
+    /// Where `http_request` may send it.
+    pub hosts: Vec<HostPattern>,
     #[schemars(with = "String")]
     pub updated_at: Timestamp,
 }
@@ -57,12 +62,38 @@ pub struct Secrets(BTreeMap<SecretName, Secret>, mcp::Kept);
 struct Secret {
     value: String,
     env: bool,
+    #[serde(default)]
+    hosts: Vec<HostPattern>,
     updated_at: Timestamp,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewSecret {
+    value: String,
+    /// Give it to the agent's commands as an environment variable.
+    env: Option<bool>,
+    /// Let `http_request` send it to these hosts, such as `api.example.com` or `*.example.com`.
+    hosts: Option<Vec<HostPattern>>,
 }
 
 impl Secrets {
     pub fn value(&self, name: &str) -> Option<&str> {
         self.0.get(&SecretName(name.to_owned())).map(|secret| secret.value.as_str())
+    }
+
+    /// A secret that `http_request` can name, and where it may go.
+    pub(crate) fn bound(&self, name: &str) -> Option<(&str, &[HostPattern])> {
+        let secret = self.0.get(&SecretName(name.to_owned())).filter(|secret| !secret.hosts.is_empty())?;
+        Some((secret.value.trim(), &secret.hosts))
+    }
+
+    /// Each secret that is bound to hosts, as "NAME to host, host".
+    pub(crate) fn bindings(&self) -> Vec<String> {
+        let hosts =
+            |secret: &Secret| secret.hosts.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+        let bound = self.0.iter().filter(|(_, secret)| !secret.hosts.is_empty());
+        bound.map(|(name, secret)| format!("{} to {}", name.0, hosts(secret))).collect()
     }
 
     pub fn summaries(&self) -> Vec<SecretSummary> {
@@ -74,7 +105,7 @@ impl Secrets {
     }
 
     /// All that must not be shown, each with a name for it.
-    pub(crate) fn values(&self) -> impl Iterator<Item = (&str, &str)> {
+    pub fn values(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(name, secret)| (name.0.as_str(), secret.value.as_str())).chain(self.1.tokens())
     }
 
@@ -100,7 +131,12 @@ impl Secrets {
 
 impl Secret {
     fn summary(&self, name: &SecretName) -> SecretSummary {
-        SecretSummary { name: name.clone(), env: self.env, updated_at: self.updated_at }
+        SecretSummary {
+            name: name.clone(),
+            env: self.env,
+            hosts: self.hosts.clone(),
+            updated_at: self.updated_at,
+        }
     }
 }
 
@@ -115,9 +151,19 @@ impl Bridge {
         &self,
         agent: &AgentId,
         name: SecretName,
-        value: String,
-        env: bool,
+        NewSecret { value, env, hosts }: NewSecret,
     ) -> Result<SecretSummary, Error> {
+        let (env, hosts) = (env.unwrap_or(false), hosts.unwrap_or_default());
+        if hosts.len() > MAX_HOSTS || hosts.iter().any(HostPattern::is_boundless) {
+            return Err(Error::Invalid(format!(
+                "hosts: name up to {MAX_HOSTS}, such as api.example.com or *.example.com"
+            )));
+        }
+        if env && !hosts.is_empty() {
+            return Err(Error::Invalid(
+                "commands could send it anywhere: give `env` or `hosts`, not both".to_owned(),
+            ));
+        }
         if value.trim().is_empty() || value.len() > MAX_VALUE_BYTES || value.contains('\0') {
             return Err(Error::Invalid(format!("value: use 1 to {MAX_VALUE_BYTES} bytes of text")));
         }
@@ -128,22 +174,50 @@ impl Bridge {
                 name.0
             )));
         }
-        let secret = Secret { value, env, updated_at: crate::event::now() };
+        let secret = Secret { value, env, hosts, updated_at: crate::event::now() };
         let summary = secret.summary(&name);
         self.agent_for_write(agent).await?;
-        self.change_secrets(agent, |secrets| {
-            secrets.insert(name, secret);
+        self.change_secrets(agent, |agent| {
+            let is_new = agent.secrets.0.insert(name, secret).is_none();
             let full =
                 || Error::Invalid(format!("an agent can have {MAX_SECRETS} secrets: delete one first"));
-            (secrets.len() <= MAX_SECRETS).then_some(()).ok_or_else(full)
+            (!is_new || agent.secrets.0.len() <= MAX_SECRETS).then_some(()).ok_or_else(full)
         })
         .await?;
         Ok(summary)
     }
 
     pub async fn delete_secret(&self, agent: &AgentId, name: SecretName) -> Result<(), Error> {
-        self.change_secrets(agent, |secrets| {
-            secrets.remove(&name).map(drop).ok_or(Error::NoSuchSecret(name.0))
+        self.change_secrets(agent, |agent| {
+            agent.secrets.0.remove(&name).map(drop).ok_or(Error::NoSuchSecret(name.0))
+        })
+        .await
+    }
+
+    /// Sets or deletes the tokens that a service gave, unless `is_current` finds that others have taken their place.
+    /// They count against no limit, since a token that works only once must never be lost.
+    pub async fn keep_tokens(
+        &self,
+        owner: &Agent,
+        tokens: &[(&str, Option<&str>)],
+        is_current: impl FnOnce(&Secrets) -> bool,
+    ) -> Result<(), Error> {
+        self.change_secrets(&owner.id, |agent| {
+            if agent.instance != owner.instance || !is_current(&agent.secrets) {
+                return Err(StoreError::Gone.into());
+            }
+            for (name, value) in tokens {
+                let name = SecretName((*name).to_owned());
+                let hosts = agent.secrets.0.remove(&name).map(|old| old.hosts).unwrap_or_default();
+                let new = |value: &str| Secret {
+                    value: value.to_owned(),
+                    env: false,
+                    hosts,
+                    updated_at: crate::event::now(),
+                };
+                agent.secrets.0.extend(value.map(|value| (name, new(value))));
+            }
+            Ok(())
         })
         .await
     }
@@ -159,11 +233,11 @@ impl Bridge {
     async fn change_secrets(
         &self,
         agent: &AgentId,
-        change: impl FnOnce(&mut BTreeMap<SecretName, Secret>) -> Result<(), Error>,
+        change: impl FnOnce(&mut Agent) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let _one_change_at_a_time = self.configuring.lock().await;
         let mut agent = self.agent(agent).await?;
-        change(&mut agent.secrets.0)?;
+        change(&mut agent)?;
         Ok(self
             .store
             .set_secrets(&agent.id, agent.secrets.seal(&self.records.vault, &agent.instance))

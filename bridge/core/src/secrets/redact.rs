@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use bytes::Bytes;
 use serde_json::Value;
 
 /// A shorter value would blot out ordinary text.
@@ -44,6 +45,19 @@ impl Redactor {
 
     pub fn text(&self, text: String) -> String {
         if self.0.is_empty() { text } else { self.scan(&text, text.len()).0 }
+    }
+
+    /// For a file, which need not be text. One that holds no secret stays as it is.
+    pub fn bytes(&self, bytes: Bytes) -> Bytes {
+        if !self.0.iter().any(|(form, _)| memchr::memmem::find(&bytes, form.as_bytes()).is_some()) {
+            return bytes;
+        }
+        let mut redacted = Vec::with_capacity(bytes.len());
+        for chunk in bytes.utf8_chunks() {
+            redacted.extend(self.text(chunk.valid().to_owned()).into_bytes());
+            redacted.extend(chunk.invalid());
+        }
+        redacted.into()
     }
 
     pub fn json(&self, value: &mut Value) {

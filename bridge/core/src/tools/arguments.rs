@@ -80,10 +80,18 @@ fn conform_value(value: Value, schema: &Value, path: &str, notes: &mut Vec<Strin
                 };
                 choices.iter().find(is_meant).cloned().ok_or_else(|| wrong(&text.as_str().into()))
             }
-            None => Ok(text.into()),
+            None => match schema["maxLength"].as_u64().zip(Some(text.chars().count() as u64)) {
+                Some((most, length)) if length > most => {
+                    Err(format!("`{path}` takes at most {most} characters, not {length}"))
+                }
+                _ => Ok(text.into()),
+            },
         },
         ("string", Value::Number(number)) if path.ends_with(']') => Ok(number.to_string().into()),
         ("boolean", value @ Value::Bool(_)) => Ok(value),
+        ("number", value @ Value::Number(_)) => Ok(value),
+        // A cell of a table.
+        ("", value @ (Value::String(_) | Value::Number(_) | Value::Bool(_) | Value::Null)) => Ok(value),
         ("integer", value) => {
             let minimum = schema["minimum"].as_f64().unwrap_or(f64::MIN);
             let number = value.as_f64().filter(|number| number.fract() == 0.0 && *number >= minimum);
@@ -116,7 +124,7 @@ fn conform_value(value: Value, schema: &Value, path: &str, notes: &mut Vec<Strin
 fn unquoted(value: Value, kind: &str) -> Value {
     let parsed = match (&value, kind) {
         (Value::String(text), "boolean") => serde_json::from_str(&text.to_ascii_lowercase()).ok(),
-        (Value::String(text), "integer" | "array" | "object") => serde_json::from_str(text).ok(),
+        (Value::String(text), "integer" | "number" | "array" | "object") => serde_json::from_str(text).ok(),
         _ => None,
     };
     parsed.unwrap_or(value)
@@ -137,6 +145,8 @@ pub fn describe(schema: &Value) -> String {
         Some("boolean") => "true or false".to_owned(),
         Some("integer") => format!("a whole number{}", range("minimum", "maximum", "")),
         Some("array") => format!("a list{}", range("minItems", "maxItems", " items")),
-        _ => "an object".to_owned(),
+        Some("number") => "a number".to_owned(),
+        Some(_) => "an object".to_owned(),
+        None => "a string, a number, or true or false".to_owned(),
     }
 }

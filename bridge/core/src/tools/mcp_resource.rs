@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{BridgeTool, Scope, Task, Work};
-use crate::mcp::{self, Part, Reply, Resource, Server, ServerName, Target};
+use crate::mcp::{Resource, Server, ServerName, Target};
 use crate::message::ToolResult;
+use crate::reply::{Part, Reply, present};
 
 /// How long one server may hold up the list of all.
 const SHARED_PATIENCE: Duration = Duration::from_secs(20);
@@ -90,7 +91,7 @@ impl Task for McpResource {
             },
             _ => list_all(scope, &servers).await,
         };
-        let mut result = mcp::present(reply, scope).await;
+        let mut result = present(reply, scope).await;
         result.details.remove("structured");
         result.details.insert("resources".to_owned(), serde_json::to_value(resources).unwrap_or(Value::Null));
         result

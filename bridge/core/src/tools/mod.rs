@@ -1,17 +1,19 @@
 //! The tools that agents have, and the checking of calls to them.
 
-mod arguments;
+pub(crate) mod arguments;
 pub(crate) mod ask_user;
 mod brief;
 mod config;
 pub(crate) mod cron;
 mod describe_image;
 mod edit;
+mod http_request;
 mod mcp_resource;
 mod memory;
 mod notify_user;
 mod plan;
 pub(crate) mod preview;
+mod ranking;
 #[cfg(test)]
 mod reference;
 mod risks;
@@ -34,6 +36,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use gangway_protocol::text;
+use gangway_protocol::tools::http_request::HttpRequest;
 use gangway_protocol::tools::web_fetch::WebFetch;
 use gangway_protocol::tools::{Interruption, Limits, Offer, Risk, Subject, Tool};
 use schemars::{Schema, SchemaGenerator};
@@ -44,6 +47,7 @@ pub(crate) use self::edit::Edit;
 pub(crate) use self::scope::Scope;
 pub(crate) use self::toolbox::Added;
 pub use self::toolbox::{Reach, Toolbox};
+use crate::integrations::Integrations;
 use crate::mcp;
 use crate::message::ToolResult;
 use crate::model::ToolSchema;
@@ -151,8 +155,13 @@ impl Default for Tools {
                 ..Registered::new::<T>(|arguments, notes| examine(arguments, notes, T::work))
             }
         }
-        // The bridge leads a fetch, and the runner only does a part of it.
-        let led = |tool: Registered| if tool.name == WebFetch::NAME { in_bridge::<WebFetch>() } else { tool };
+        let led = |tool: Registered| match tool.name {
+            // The bridge leads a fetch, and the runner only does a part of it.
+            WebFetch::NAME => in_bridge::<WebFetch>(),
+            // It stays in the bridge if it names a secret.
+            HttpRequest::NAME => Registered { is_in_bridge: false, ..in_bridge::<HttpRequest>() },
+            _ => tool,
+        };
         let own = [
             in_bridge::<web_search::WebSearch>(),
             in_bridge::<memory::Memory>(),
@@ -242,7 +251,7 @@ impl Tools {
         !self.is_built_in(name) || self.0.iter().any(|tool| tool.name == name && tool.is_in_bridge)
     }
 
-    pub(crate) fn is_built_in(&self, name: &str) -> bool {
+    pub fn is_built_in(&self, name: &str) -> bool {
         self.0.iter().any(|tool| tool.name == name)
     }
 
@@ -260,17 +269,19 @@ impl Tools {
     }
 
     /// Checks the settings that name tools, in which a misspelt name would silently do nothing.
-    pub fn check_settings(&self, settings: &Overrides) -> Result<(), String> {
+    pub fn check_settings(&self, settings: &Overrides, services: &Integrations) -> Result<(), String> {
+        services.check_settings(settings)?;
         let names: Vec<_> = self.0.iter().map(|tool| tool.name).collect();
         let rules = settings.rules.as_deref().unwrap_or_default();
         let in_tools = settings.tools.iter().flat_map(Globs::patterns).map(|glob| ("tools", glob));
         let mut globs = in_tools.chain(rules.iter().map(|rule| ("rules", rule.tool.as_str())));
         if let Some((setting, glob)) = globs.find(|(_, glob)| {
             !mcp::names::is_glob_for_tools(glob)
+                && !services.has_tool_like(glob)
                 && !names.iter().any(|name| WildMatch::new(glob).matches(name))
         }) {
             return Err(format!(
-                "{setting}: {:?} matches none of {}",
+                "{setting}: {:?} matches no service's tool, and none of {}",
                 text::preview(glob, 80),
                 names.join(", ")
             ));

@@ -1,5 +1,6 @@
 //! What a tool that runs in the bridge can see and do.
 
+use bytes::Bytes;
 use gangway_protocol::frames;
 use gangway_protocol::tools::file_read::FileRead;
 use gangway_protocol::tools::{Risk, Subject, Tool};
@@ -14,6 +15,7 @@ use crate::conversation::ConversationId;
 use crate::message::{CallId, Image, Message, ToolResult, UserMessage};
 use crate::model::{Ending, ModelName, Prompt, Usage};
 use crate::permissions::Verdict;
+use crate::sandbox::read_whole;
 use crate::store::StoreError;
 use crate::turn::{TurnId, TurnInput};
 use crate::{Bridge, Error};
@@ -46,22 +48,34 @@ impl Scope<'_> {
         self.send(request).await
     }
 
-    /// What `file_read` gives for a file, if the agent may call that unasked.
-    pub async fn read_file(&self, path: &str, max_bytes: usize) -> Result<ToolResult, Error> {
+    /// Fails unless the agent may read this file unasked.
+    fn may_read(&self, path: &str) -> Result<(), Error> {
         let (tool, subjects) = (FileRead::NAME, [Subject::Path(path.to_owned())]);
-        let judged = self.agent.permissions(tool).judge(
-            Risk::Read,
-            &subjects,
-            &self.request.context.working_directory,
-        );
-        let refusal = match judged {
+        let folder = &self.request.context.working_directory;
+        let refusal = match self.agent.permissions(tool).judge(Risk::Read, &subjects, folder) {
             Verdict::Allow => self.bounds.refusal(tool),
             Verdict::Ask(_) => Some("that needs approval: call it yourself".to_owned()),
             Verdict::Deny(reason) => Some(reason),
         };
-        if let Some(why) = refusal {
-            return Err(Error::Forbidden(format!("this counts as a `{tool}` call, and {why}")));
-        }
+        refusal
+            .map_or(Ok(()), |why| Err(Error::Forbidden(format!("this counts as a `{tool}` call, and {why}"))))
+    }
+
+    /// A whole file, if the agent may read it unasked.
+    pub async fn read_bytes(&self, path: &str, max_bytes: usize) -> Result<Bytes, Error> {
+        self.may_read(path)?;
+        self.bridge.tools.find(FileRead::NAME, &self.agent.settings).map_err(Error::Forbidden)?;
+        let is_absolute = path.starts_with('/') || path.starts_with("~/");
+        let folder = &self.request.context.working_directory;
+        let path = if is_absolute { path.to_owned() } else { format!("{folder}/{path}") };
+        let (_, pieces) = self.bridge.sandboxes.download(self.agent, &path).await?;
+        read_whole(pieces, max_bytes).await.map_err(|why| Error::Invalid(format!("{path:?} {why}")))
+    }
+
+    /// What `file_read` gives for a file, if the agent may call that unasked.
+    pub async fn read_file(&self, path: &str, max_bytes: usize) -> Result<ToolResult, Error> {
+        self.may_read(path)?;
+        let tool = FileRead::NAME;
         let given = Map::from_iter([
             ("file_path".to_owned(), path.into()),
             ("max_bytes".to_owned(), max_bytes.into()),

@@ -1,11 +1,15 @@
-//! One agent's tools: the built-in ones, and those that are added for it, such as by its MCP servers.
+//! One agent's tools: the built-in ones, and those that are added for it by services and MCP servers.
+
+use std::sync::Arc;
 
 use futures::future::join_all;
-use gangway_protocol::tools::Risk;
+use gangway_protocol::tools::http_request::HttpRequest;
+use gangway_protocol::tools::{Risk, Tool};
 use serde_json::{Map, Value};
 
 use super::{Checked, Registered, Standalone, Tools, is_reachable_on_demand};
 use crate::agent::{Agent, AgentId};
+use crate::integrations::{self, Holder, Integration, ServiceTool};
 use crate::mcp::{self, Need, Server, ServerName};
 use crate::model::ToolSchema;
 use crate::settings::Settings;
@@ -21,6 +25,10 @@ pub struct Toolbox<'a> {
     added: Vec<Added>,
     /// The globs for added tools that are on demand, which are known without asking anyone.
     pub(crate) families: Vec<String>,
+    /// The secrets that `http_request` can name.
+    pub(crate) bound_secrets: Vec<String>,
+    /// The services whose tools are on demand.
+    pub(crate) services: Vec<&'a Integration>,
     /// A sentence on each source of tools that is down or slow.
     pub trouble: Vec<String>,
 }
@@ -47,28 +55,63 @@ pub enum Reach<'a> {
 /// A tool that an agent may call.
 pub(crate) enum Found<'a> {
     BuiltIn(&'a Registered, &'a Settings),
+    Service(&'a Bridge, &'a Agent, &'a Integration, &'a Arc<ServiceTool>),
     Mcp((&'a ServerName, &'a Server), &'a str),
 }
 
 impl Bridge {
     /// The tool of this name, or a sentence on which there are. It asks no server.
     pub(crate) fn find_tool<'a>(&'a self, agent: &'a Agent, name: &'a str) -> Result<Found<'a>, String> {
-        let Some(wanted) = mcp::names::server_of(name) else {
+        let (of_service, wanted) =
+            (self.records.defaults.integrations.tool(name), mcp::names::server_of(name));
+        if of_service.is_none() && wanted.is_none() {
             return Ok(Found::BuiltIn(self.tools.find(name, &agent.settings)?, &agent.settings));
-        };
+        }
         if !agent.settings.tools.matches(name) {
             return Err(format!("`{name}` is switched off by this agent's `tools` setting."));
         }
+        if let Some((service, tool)) = of_service {
+            if agent.settings.integrations.as_ref().is_some_and(|globs| !globs.matches(&service.name)) {
+                return Err(format!("`{name}` is switched off by this agent's `integrations` setting."));
+            }
+            return Ok(Found::Service(self, agent, service, tool));
+        }
         let servers = self.active_mcp_servers(agent);
-        let found = servers.iter().find(|(server, _)| server.as_str() == wanted);
+        let found = servers.iter().find(|(server, _)| Some(server.as_str()) == wanted);
         found.map(|server| Found::Mcp(*server, name)).ok_or_else(|| {
             let names: Vec<_> = servers.iter().map(|(server, _)| server.as_str()).collect();
             format!("There is no tool `{name}`: this agent's MCP servers are [{}].", names.join(", "))
         })
     }
 
+    /// The tools of an agent about which nothing was said, without those of MCP servers.
+    pub fn default_toolbox(&self) -> Toolbox<'_> {
+        self.toolbox_at_hand(Holder {
+            settings: &self.records.defaults.settings,
+            secrets: &Default::default(),
+        })
+    }
+
+    /// The tools that are known without asking anyone.
+    pub(crate) fn toolbox_at_hand(&self, holder: Holder) -> Toolbox<'_> {
+        let mut toolbox = Toolbox::new(&self.tools, holder.settings.clone());
+        if holder.settings.tools.matches(HttpRequest::NAME) {
+            toolbox.bound_secrets = holder.secrets.bindings();
+        }
+        for service in self.records.defaults.integrations.iter() {
+            let tools = service.tools_for(holder);
+            if !tools.is_empty() && is_reachable_on_demand(holder.settings) {
+                toolbox.services.push(service);
+            }
+            toolbox
+                .added
+                .extend(tools.iter().map(|tool| Added { schema: tool.schema.clone(), risk: tool.risk }));
+        }
+        toolbox
+    }
+
     pub(crate) async fn toolbox(&self, agent: &Agent, reach: Reach<'_>) -> Toolbox<'_> {
-        let mut toolbox = Toolbox::new(&self.tools, agent.settings.clone());
+        let mut toolbox = self.toolbox_at_hand(agent.into());
         let mut servers = self.active_mcp_servers(agent);
         servers.retain(|(name, _)| agent.settings.tools.may_add(&name.prefix()));
         if is_reachable_on_demand(&agent.settings) {
@@ -87,7 +130,7 @@ impl Bridge {
         let defaults = &self.records.defaults;
         let agent = match self.agent(id).await {
             Err(Error::NoSuchAgent(_)) if defaults.auto_create && defaults.mcp_servers.is_empty() => {
-                return Ok(Toolbox::new(&self.tools, defaults.settings.clone()));
+                return Ok(self.default_toolbox());
             }
             Err(Error::NoSuchAgent(_)) => self.agent_for_write(id).await?,
             found => found?,
@@ -131,8 +174,16 @@ impl Bridge {
 
 impl<'a> Toolbox<'a> {
     /// With the built-in tools alone.
-    pub fn new(built_in: &'a Tools, settings: Settings) -> Self {
-        Self { built_in, settings, added: Vec::new(), families: Vec::new(), trouble: Vec::new() }
+    pub(crate) fn new(built_in: &'a Tools, settings: Settings) -> Self {
+        Self {
+            built_in,
+            settings,
+            added: Vec::new(),
+            families: Vec::new(),
+            bound_secrets: Vec::new(),
+            services: Vec::new(),
+            trouble: Vec::new(),
+        }
     }
 
     /// Those in a model's list.
@@ -185,6 +236,9 @@ impl Found<'_> {
     pub fn check(self, arguments: Map<String, Value>) -> Result<Checked, String> {
         match self {
             Self::BuiltIn(tool, settings) => tool.check(arguments, settings),
+            Self::Service(bridge, agent, service, tool) => {
+                integrations::check(bridge, agent, (service, tool), arguments)
+            }
             Self::Mcp(server, tool) => mcp::check(server, tool, arguments),
         }
     }

@@ -22,7 +22,7 @@ use crate::model::{Ending, ModelError, ModelErrorKind, Prompt, Reply, ToolChoice
 use crate::pending::{Pending, PendingRecord};
 use crate::sandbox::Lease;
 use crate::store::{Change, StoreError};
-use crate::tools::{Reach, Toolbox};
+use crate::tools::Reach;
 use crate::usage::Charge;
 use crate::{Bridge, Error, prompt};
 
@@ -144,7 +144,7 @@ impl Rounds {
         let tools = tokio::select! {
             biased;
             tools = looking => tools,
-            () = self.cancel.cancelled() => Toolbox::new(&bridge.tools, agent.settings.clone()),
+            () = self.cancel.cancelled() => bridge.toolbox_at_hand(agent.into()),
         };
         let with = |index| {
             prompt::prompt(&agent.settings, &input.instructions, &input.bounds, index, &tools, self.window())

@@ -7,7 +7,8 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use gangway_core::agent::Agent;
-use gangway_core::outbound::OutboundError;
+use gangway_core::host_pattern::Host;
+use gangway_core::outbound::{Confidential, OutboundError};
 use gangway_core::records::Records;
 use gangway_core::sandbox::ByteStream;
 use gangway_protocol::frames::{Destination, Verdict};
@@ -21,7 +22,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Egress, Rules, record};
+use super::{Egress, Endpoint, Rules, Way, record};
 
 type Failure = Box<dyn Error + Send + Sync>;
 
@@ -36,6 +37,14 @@ impl Egress {
             OutboundError::Refused("The URL must start with https:// or http://, and name a host.".to_owned())
         };
         let (destination, is_secure) = destination_of(request.uri()).ok_or_else(unfit)?;
+        if !is_secure
+            && request.extensions().get::<Confidential>().is_some()
+            && !self.is_routed(agent, &destination)
+        {
+            return Err(OutboundError::Refused(format!(
+                "A secret goes to {destination} only over https://."
+            )));
+        }
         let (verdict, allowed) = self.verdict_on(&Rules::of(agent), &destination).await;
         record(records, &agent.id, &destination, &verdict);
         let failed =
@@ -50,6 +59,11 @@ impl Egress {
         exchange(socket, is_secure.then_some(&destination.host), request)
             .await
             .map_err(|error| failed(error.to_string()))
+    }
+
+    fn is_routed(&self, agent: &Agent, destination: &Destination) -> bool {
+        let to = Host::parse(&destination.host).map(|host| Endpoint { host, port: destination.port });
+        to.is_some_and(|to| matches!(self.policy.judge(&Rules::of(agent), &to), Ok(Way::Route(_))))
     }
 }
 

@@ -70,7 +70,10 @@ impl SettingsBody {
     /// The settings, if the holder of the key may set them so.
     async fn read(&self, holder: &Holder, bridge: &Bridge) -> Result<Overrides> {
         let settings: Overrides = extract::from_value(&self.0)?;
-        bridge.tools.check_settings(&settings).map_err(ApiError::bad_request)?;
+        bridge
+            .tools
+            .check_settings(&settings, &bridge.records.defaults.integrations)
+            .map_err(ApiError::bad_request)?;
         let Holder::Agent { id, .. } = holder else { return Ok(settings) };
         let mut names = self.0.as_object().into_iter().flat_map(|fields| fields.keys());
         if let Some(name) = names.find(|name| !USERS_SETTINGS.contains(&name.as_str())) {

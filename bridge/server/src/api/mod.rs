@@ -12,6 +12,7 @@ mod extract;
 mod files;
 mod health;
 mod idempotency;
+mod integrations;
 mod keep_alive;
 mod keys;
 mod links;
@@ -37,9 +38,10 @@ use std::time::Duration;
 
 use aide::axum::ApiRouter;
 use axum::http::{Method, StatusCode, Uri};
-use axum::middleware;
+use axum::{Extension, middleware};
 use gangway_core::Bridge;
 use gangway_core::agent::AgentId;
+use gangway_tools::integrations::Catalog;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -74,6 +76,7 @@ pub fn router(
     essentials: Essentials,
     metrics: Metrics,
     channels: gangway_channels::Channels,
+    catalog: Catalog,
 ) -> axum::Router {
     openapi::prepare();
     let keys = auth::Keys::new(bridge.clone(), &access.admin_keys);
@@ -93,6 +96,7 @@ pub fn router(
         .merge(tools::routes())
         .merge(mcp::routes())
         .merge(mcp_servers::routes())
+        .merge(integrations::routes())
         .merge(files::routes())
         .merge(sandbox::routes())
         .merge(shell::routes())
@@ -108,11 +112,15 @@ pub fn router(
     let guarded = guard(guarded).merge(
         guard(openai::routes(access.openai)).route_layer(middleware::map_response(openai::reshape_error)),
     );
-    let open = health::routes(essentials).merge(links::open_routes()).merge(mcp_servers::open_routes());
+    let open = health::routes(essentials)
+        .merge(links::open_routes())
+        .merge(mcp_servers::open_routes())
+        .merge(integrations::open_routes());
     openapi::finish(guarded.merge(open), &bridge.tools)
         .merge(console::routes())
         .fallback(no_such_route)
         .method_not_allowed_fallback(no_such_method)
+        .layer(Extension(catalog))
         .layer(cors::layer(access.cors_origins))
         .layer(middleware::from_fn(keep_alive::end_after_refusal))
         .layer(middleware::from_fn(observe::request))

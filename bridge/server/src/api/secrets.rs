@@ -6,7 +6,7 @@ use axum::extract::State;
 use axum::response::NoContent;
 use gangway_core::Bridge;
 use gangway_core::agent::AgentId;
-use gangway_core::secrets::{SecretName, SecretSummary};
+use gangway_core::secrets::{NewSecret, SecretName, SecretSummary};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -34,14 +34,6 @@ struct SecretPath {
     name: SecretName,
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct NewSecret {
-    value: String,
-    /// Give it to the agent's commands as an environment variable.
-    env: Option<bool>,
-}
-
 async fn list(
     State(bridge): State<Bridge>,
     Path(path): Path<AgentPath>,
@@ -54,7 +46,7 @@ async fn put(
     Path(path): Path<SecretPath>,
     Body(new): Body<NewSecret>,
 ) -> Result<Json<SecretSummary>> {
-    Ok(Json(bridge.set_secret(&path.agent, path.name, new.value, new.env.unwrap_or(false)).await?))
+    Ok(Json(bridge.set_secret(&path.agent, path.name, new).await?))
 }
 
 async fn delete(State(bridge): State<Bridge>, Path(path): Path<SecretPath>) -> Result<NoContent> {

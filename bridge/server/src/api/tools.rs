@@ -95,7 +95,7 @@ struct ToolCalls {
 const DEFAULT_FORMAT: Format = Format::Openai;
 
 async fn list(State(bridge): State<Bridge>, Query(query): Query<ListQuery>) -> Json<List<Value>> {
-    query.tools(&Toolbox::new(&bridge.tools, bridge.records.defaults.settings.clone()))
+    query.tools(&bridge.default_toolbox())
 }
 
 async fn list_own(

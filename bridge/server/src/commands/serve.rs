@@ -43,6 +43,7 @@ pub async fn run(mut config: Config, options: Options) -> anyhow::Result<ExitCod
     let (bots, services) = (config.channels()?, Arc::new(config.services()?));
     config.load_library()?;
     config.load_mcp_servers()?;
+    let catalog = config.load_integrations()?;
     let configured_key = config.environment.secret("GANGWAY_API_KEY")?;
     let engine = config.engine().await?;
     let runner = config.runner()?;
@@ -77,7 +78,7 @@ pub async fn run(mut config: Config, options: Options) -> anyhow::Result<ExitCod
     let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
     let access = api::Access { admin_keys, cors_origins: config.cors_origins, openai: config.openai };
     let essentials = api::Essentials { data_folder: config.data_folder, store, engine, image };
-    let api = api::router(bridge.clone(), access, essentials, metrics, channels);
+    let api = api::router(bridge.clone(), access, essentials, metrics, channels, catalog);
     let serving =
         axum::serve(listener, preview::in_front_of(api, bridge)).with_graceful_shutdown(stop.clone());
     println!("{welcome}");

@@ -1,4 +1,4 @@
-//! The operator's skills and profiles, in the folders `skills` and `profiles` beside the configuration.
+//! The operator's skills, profiles and manifests, in folders beside the configuration.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -28,6 +28,16 @@ pub fn load(beside: &Path, library: &mut Library) -> anyhow::Result<()> {
         added.with_context(|| format!("cannot load the profile {}", path.display()))?;
     }
     Ok(())
+}
+
+/// The name and the text of each.
+pub fn read_manifests(folder: &Path) -> anyhow::Result<Vec<(String, String)>> {
+    let is_manifest = |path: &&PathBuf| path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml"));
+    let read = |path: &PathBuf| {
+        let text = saved_text::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        Ok((stem(path), text))
+    };
+    entries(folder)?.iter().filter(is_manifest).map(read).collect()
 }
 
 /// A skill's folder as its text, and its other files by their paths within it.

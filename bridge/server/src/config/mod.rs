@@ -14,13 +14,14 @@ use gangway_channels::ChannelsConfig;
 use gangway_core::addresses::PreviewUrl;
 use gangway_core::model::ModelName;
 use gangway_core::records::Defaults;
-use gangway_core::settings::{Settings, Within};
+use gangway_core::settings::{Overrides, Settings, Within};
 use gangway_core::shelf::Library;
 use gangway_core::tools::Tools;
 use gangway_providers::{ModelConfig, ProviderConfig, Providers};
 use gangway_sandbox::SandboxConfig;
 use gangway_sandbox::docker::{Engine, RunnerBinary};
 use gangway_sandbox::egress::{Egress, EgressConfig, Endpoint};
+use gangway_tools::integrations::{Catalog, Sources};
 use gangway_tools::{FetchConfig, IsOutside, SearchConfig, Services};
 
 pub use self::environment::Environment;
@@ -46,6 +47,8 @@ pub struct Config {
     pub environment: Environment,
     /// Where the configuration is.
     folder: PathBuf,
+    /// The `[agent]` table, and the name of its file.
+    agent: (Overrides, PathBuf),
     providers: BTreeMap<String, ProviderConfig>,
     models: HashMap<ModelName, ModelConfig>,
     egress: EgressConfig,
@@ -65,9 +68,6 @@ impl Config {
         let beside = |name: &Path| path.with_file_name("").join(name);
 
         let mut settings = Settings::default().with(&file.agent);
-        Tools::default()
-            .check_settings(&file.agent)
-            .map_err(|slip| anyhow!("{} [agent] {slip}", path.display()))?;
         if let Some(model) = environment.get("GANGWAY_MODEL") {
             settings.model = Some(model.try_into().context("GANGWAY_MODEL")?);
         }
@@ -99,6 +99,7 @@ impl Config {
                     .transpose()
                     .context("GANGWAY_WEBHOOK_SECRET")?,
                 mcp_servers: Default::default(),
+                integrations: Default::default(),
                 audit_retention: Duration::from_hours(24)
                     * file.audit_days.map_or(DEFAULT_AUDIT_DAYS, Within::get),
             },
@@ -115,6 +116,7 @@ impl Config {
             openai: file.openai,
             sandbox: file.sandbox,
             folder: beside(Path::new("")),
+            agent: (file.agent, path.to_owned()),
             environment,
             providers: file.providers,
             models: file.models,
@@ -140,6 +142,21 @@ impl Config {
                 .map_err(|slip| anyhow!("{}: {slip}", path.display()))?;
         }
         Ok(())
+    }
+
+    /// Adds the services, which only a bridge needs, and checks the settings that name them or any tool.
+    pub fn load_integrations(&mut self) -> anyhow::Result<Catalog> {
+        let folder = self.folder.join("integrations");
+        let manifests = &library::read_manifests(&folder)?;
+        let bots: &Vec<_> = &self.channels()?.iter().map(|bot| bot.name).collect();
+        let loaded =
+            self.environment.lend(|variables| Catalog::load(&Sources { manifests, variables, bots }))?;
+        let (catalog, integrations) = loaded.with_context(|| format!("cannot load {}", folder.display()))?;
+        let (settings, file) = &self.agent;
+        let checked = Tools::default().check_settings(settings, &integrations);
+        checked.map_err(|slip| anyhow!("{} [agent] {slip}", file.display()))?;
+        self.defaults.integrations = integrations;
+        Ok(catalog)
     }
 
     pub fn providers(&self) -> anyhow::Result<Providers> {

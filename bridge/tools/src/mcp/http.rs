@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::StreamExt;
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
 use gangway_core::mcp::{Failure, Remote, Target};
 use gangway_core::outbound::OutboundError;
-use gangway_core::sandbox::ByteStream;
+use gangway_core::sandbox::{ByteStream, read_whole};
 use http::header::{AUTHORIZATION, CONTENT_TYPE, LOCATION, USER_AGENT, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode};
 use sse_stream::{Sse, SseStream};
@@ -18,8 +18,8 @@ use url::Url;
 use super::Result;
 use super::tokens::Tokens;
 use super::wire::{Health, MAX_MESSAGE_BYTES, check_size, too_large};
+pub use crate::oauth::JSON;
 
-pub const JSON: &str = "application/json";
 pub const EVENTS: &str = "text/event-stream";
 
 /// Enough for a server that adds a slash to the path.
@@ -154,17 +154,8 @@ pub async fn exchange(target: &Target, request: Request<Bytes>) -> Result<http::
     tokio::time::timeout(SMALL_PATIENCE, exchanging).await.map_err(late)?
 }
 
-pub async fn read(mut body: ByteStream, max_bytes: usize) -> Result<Vec<u8>> {
-    let mut whole = Vec::new();
-    let broken = |error| Failure::Lost(format!("its answer broke off: {error}"));
-    while let Some(piece) = body.try_next().await.map_err(broken)? {
-        whole.extend_from_slice(&piece);
-        if whole.len() > max_bytes {
-            let size = gangway_protocol::text::size(max_bytes as u64);
-            return Err(Failure::Lost(format!("it sent an answer of over {size}")));
-        }
-    }
-    Ok(whole)
+pub async fn read(body: ByteStream, max_bytes: usize) -> Result<Vec<u8>> {
+    read_whole(body, max_bytes).await.map(Vec::from).map_err(|why| Failure::Lost(format!("its answer {why}")))
 }
 
 /// What a response that is of no use comes to.

@@ -17,7 +17,8 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use gangway_core::agent::AgentId;
-use gangway_core::mcp::{Callback, Failure, Key, McpClient, Reply, Resource, ServerName, ServerTool, Target};
+use gangway_core::mcp::{Callback, Failure, Key, McpClient, Resource, ServerName, ServerTool, Target};
+use gangway_core::reply::Reply;
 use gangway_core::secrets::Redactor;
 use gangway_protocol::text;
 use parking_lot::Mutex;

@@ -1,7 +1,8 @@
 //! What servers answer, in the bridge's own terms.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use gangway_core::mcp::{Failure, Part, Reply, Resource, ServerName, ServerTool};
+use gangway_core::mcp::{Failure, Resource, ServerName, ServerTool};
+use gangway_core::reply::{Part, Reply};
 use gangway_core::secrets::Redactor;
 use gangway_protocol::text;
 use serde_json::Value;

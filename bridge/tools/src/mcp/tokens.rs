@@ -1,31 +1,25 @@
 //! Keeping a sign-in's access token fresh.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use gangway_core::mcp::{Failure, Key, SignIn, Target};
-use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
-use http::{HeaderValue, Method, Request};
+use http::Request;
 use jiff::Timestamp;
-use parking_lot::Mutex;
 use serde_json::Value;
-use url::form_urlencoded;
 
 use super::Result;
-use super::http::{JSON, exchange, request, sensitive};
+use super::http::exchange;
+use crate::locks::Locks;
+use crate::oauth::{self, TokenRequest};
 
 /// How long before its end a token is renewed, or half its life if that is less.
 const MARGIN: Duration = Duration::from_secs(60);
 
-/// Tokens are read with the agent's secrets, for each call.
-const MAX_TOKEN_BYTES: usize = 16_000;
-
 /// A refresh token may work only once, so each sign-in is renewed by one task at a time.
 #[derive(Default)]
-pub struct Tokens(Mutex<HashMap<Key, Weak<tokio::sync::Mutex<()>>>>);
+pub struct Tokens(Locks<Key>);
 
 impl Tokens {
     /// The token to send, if the user is signed in. `refused` is one that the server has just turned down.
@@ -34,7 +28,7 @@ impl Tokens {
             Some(sign_in) if is_due(&sign_in, refused) => {}
             sign_in => return Ok(sign_in.map(|sign_in| sign_in.access_token)),
         }
-        let turn = self.lock_for(target.key()).lock_owned().await;
+        let turn = self.0.lock(target.key()).await;
         let (target, refused) = (target.clone(), refused.map(str::to_owned));
         // In a task of its own, since a cancel between getting the new tokens and storing them would sign the user out.
         let renewing = tokio::spawn(async move {
@@ -49,26 +43,16 @@ impl Tokens {
         });
         renewing.await.map_err(|error| Failure::Unavailable(error.to_string()))?
     }
-
-    fn lock_for(&self, key: Key) -> Arc<tokio::sync::Mutex<()>> {
-        let mut locks = self.0.lock();
-        locks.retain(|_, lock| lock.strong_count() > 0);
-        let lock = locks.get(&key).and_then(Weak::upgrade).unwrap_or_default();
-        locks.insert(key, Arc::downgrade(&lock));
-        lock
-    }
 }
 
 /// A sign-in with the tokens of a token endpoint's answer.
 pub fn with_tokens(sign_in: SignIn, answer: &Value) -> Result<SignIn> {
-    let token =
-        |name: &str| answer[name].as_str().filter(|token| (1..=MAX_TOKEN_BYTES).contains(&token.len()));
     let missing =
         || Failure::Unavailable("its authorization server gave no token that can be used".to_owned());
     let life = answer["expires_in"].as_u64().filter(|seconds| *seconds > 0).map(Duration::from_secs);
     Ok(SignIn {
-        access_token: token("access_token").ok_or_else(missing)?.to_owned(),
-        refresh_token: token("refresh_token").map(str::to_owned).or(sign_in.refresh_token),
+        access_token: oauth::token(answer, "access_token").ok_or_else(missing)?,
+        refresh_token: oauth::token(answer, "refresh_token").or(sign_in.refresh_token),
         renew_at: life.and_then(|life| Timestamp::now().checked_add(life - MARGIN.min(life / 2)).ok()),
         ..sign_in
     })
@@ -101,26 +85,18 @@ async fn renew(target: &Target, old: &SignIn) -> Result<Option<SignIn>> {
 }
 
 fn refresh_request(old: &SignIn, refresh_token: &str) -> Result<Request<Bytes>> {
-    let mut form = form_urlencoded::Serializer::new(String::new());
-    form.extend_pairs([
-        ("grant_type", "refresh_token"),
-        ("refresh_token", refresh_token),
-        ("resource", &old.resource),
-    ]);
-    let in_header = old.client_secret.as_ref().filter(|_| !old.posts_secret);
-    if in_header.is_none() {
-        form.append_pair("client_id", &old.client_id);
-        form.extend_pairs(old.client_secret.iter().map(|secret| ("client_secret", secret)));
-    }
-    let mut request = request(Method::POST, &old.token_endpoint, form.finish().into())?;
-    let headers = request.headers_mut();
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded"));
-    headers.insert(ACCEPT, HeaderValue::from_static(JSON));
-    if let Some(secret) = in_header {
-        let pair = [&old.client_id, secret]
-            .map(|it| form_urlencoded::byte_serialize(it.as_bytes()).collect::<String>());
-        let basic = sensitive(&format!("Basic {}", BASE64_STANDARD.encode(pair.join(":"))));
-        headers.extend(basic.map(|basic| (AUTHORIZATION, basic)));
-    }
-    Ok(request)
+    let request = TokenRequest {
+        endpoint: &old.token_endpoint,
+        client_id: &old.client_id,
+        client_secret: old.client_secret.as_deref(),
+        is_basic: !old.posts_secret,
+        is_json: false,
+    };
+    request
+        .with(&[
+            ("grant_type", "refresh_token"),
+            ("refresh_token", refresh_token),
+            ("resource", &old.resource),
+        ])
+        .map_err(|_| Failure::Unavailable("the address of its token endpoint is not valid".to_owned()))
 }

@@ -22,6 +22,8 @@ pub struct HttpRequest {
     pub headers: Option<BTreeMap<String, String>>,
     /// The text to send.
     pub body: Option<String>,
+    /// A secret's name. It goes as a bearer token, or in place of {secret} in a header or the URL.
+    pub secret: Option<String>,
     /// Seconds for the whole exchange.
     #[serde(default = "number::<30>")]
     #[schemars(range(min = 1, max = 120))]
@@ -75,13 +77,15 @@ impl Tool for HttpRequest {
 
     fn risk(&self) -> Risk {
         match self.method {
+            _ if self.secret.is_some() => Risk::External,
             Method::Get | Method::Head => Risk::Read,
             Method::Post | Method::Put | Method::Delete | Method::Patch => Risk::Execute,
         }
     }
 
     fn subjects(&self) -> Vec<Subject> {
-        vec![Subject::Url(self.url.clone())]
+        let secret = |name| Subject::Action { words: format!("secret {name}"), folders: Vec::new() };
+        [Subject::Url(self.url.clone())].into_iter().chain(self.secret.as_ref().map(secret)).collect()
     }
 
     fn deadline(&self) -> Duration {

@@ -1,6 +1,7 @@
 //! The commands that administer agents and what they keep, through the HTTP API.
 
 pub mod agents;
+pub mod integrations;
 pub mod keys;
 pub mod mcp_servers;
 mod output;

@@ -30,6 +30,9 @@ pub enum Action {
         /// Give it to the agent's commands as an environment variable
         #[arg(long)]
         env: bool,
+        /// Let `http_request` send it to this host, such as api.example.com; can be repeated
+        #[arg(long = "host", value_name = "HOST", conflicts_with = "env")]
+        hosts: Vec<String>,
         /// Taken only so that it can be refused without being printed.
         #[arg(hide = true)]
         value: Vec<String>,
@@ -47,22 +50,27 @@ pub async fn run(config: Config, Options { action, output }: Options<Action>) ->
     let secrets = route(agent, "/secrets");
     let route_of = |name: &str| SecretName::try_from(name.to_owned()).map(|_| format!("{secrets}/{name}"));
     match action {
-        Action::Set { name, env, value, .. } => {
+        Action::Set { name, env, hosts, value, .. } => {
             ensure!(
                 value.is_empty() && !name.contains('='),
                 "an argument shows in `ps` and in the shell's history: pipe the value in, or leave it out to be asked"
             );
             let secret = route_of(&name)?;
             let Some(value) = read_value(&name).await? else { return Ok(CANCELLED.into()) };
-            let set = client.ask(Method::PUT, &secret, Some(json!({"value": value, "env": env}))).await?;
+            let set = client
+                .ask(Method::PUT, &secret, Some(json!({"value": value, "env": env, "hosts": hosts})))
+                .await?;
             let reach =
                 if env { "Commands get it as a variable" } else { "Without --env, commands do not get it" };
             output.one(&set, &format!("Set {name}. {reach}."))?;
         }
         Action::List { .. } => {
-            let row =
-                |secret: &Value| [cell(&secret["name"]), cell(&secret["env"]), time(&secret["updated_at"])];
-            output.list(client.pages(&secrets), ["NAME", "ENV", "UPDATED"], row).await?;
+            let row = |secret: &Value| {
+                let hosts =
+                    Some(&secret["hosts"]).filter(|hosts| hosts.get(0).is_some()).unwrap_or(&Value::Null);
+                [cell(&secret["name"]), cell(&secret["env"]), time(&secret["updated_at"]), cell(hosts)]
+            };
+            output.list(client.pages(&secrets), ["NAME", "ENV", "UPDATED", "HOSTS"], row).await?;
         }
         Action::Delete { name, .. } => {
             client.ask(Method::DELETE, &route_of(&name)?, None).await?;

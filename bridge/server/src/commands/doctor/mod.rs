@@ -15,9 +15,9 @@ use self::scratch::Verdict;
 use super::CANCELLED;
 use crate::config::Config;
 
-pub async fn run(config: Config) -> anyhow::Result<ExitCode> {
+pub async fn run(mut config: Config) -> anyhow::Result<ExitCode> {
     let mut report = Report::default();
-    report.check("configuration", check_configuration(&config).await);
+    report.check("configuration", check_configuration(&mut config).await);
     check_providers(&config, &mut report).await;
     check_channels(&config, &mut report).await;
 
@@ -41,7 +41,10 @@ pub async fn run(config: Config) -> anyhow::Result<ExitCode> {
 }
 
 /// What loading the configuration leaves for `serve` to find out.
-async fn check_configuration(config: &Config) -> anyhow::Result<String> {
+async fn check_configuration(config: &mut Config) -> anyhow::Result<String> {
+    config.load_library()?;
+    config.load_mcp_servers()?;
+    config.load_integrations()?;
     config.egress()?;
     config.environment.secret("GANGWAY_API_KEY")?;
     let addresses = tokio::net::lookup_host(&config.listen).await.map(drop);

@@ -115,6 +115,7 @@ fn defaults(config: &Config) -> Defaults {
         webhook_secret: None,
         library: config.defaults.library.clone(),
         mcp_servers: Default::default(),
+        integrations: Default::default(),
         ..config.defaults
     }
 }
