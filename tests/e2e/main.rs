@@ -25,6 +25,7 @@ mod crash;
 mod egress;
 mod git;
 mod idempotency;
+mod integrations;
 mod isolation;
 mod lifecycle;
 mod long;

@@ -11,12 +11,13 @@ use sqlx::Connection;
 use tempfile::TempDir;
 
 use crate::client::{Agent, Client};
-use crate::{docker, eventually};
+use crate::{docker, eventually, services};
 
 pub const ADMIN_KEY: &str = "the-admin-key-of-the-tests";
 
 /// Each is at a closed port unless a test sets its variable, so that no test can reach the real one.
 const WEB_SERVICES: [&str; 6] = ["DUCKDUCKGO", "SEARXNG", "BRAVE", "TAVILY", "JINA", "JINA_READER"];
+const CLOSED_PORT: &str = "http://127.0.0.1:1";
 
 /// How a bridge is set up. Its sandboxes reach nothing but the routes given here.
 #[derive(Default)]
@@ -83,7 +84,9 @@ impl Setup {
         );
         fs::write(folder.path().join("gangway.toml"), configuration).unwrap();
         for (name, content) in files {
-            fs::write(folder.path().join(name), content).unwrap();
+            let path = folder.path().join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, content).unwrap();
         }
         Install { folder, environment }
     }
@@ -118,7 +121,8 @@ impl Install {
             .env_clear()
             .envs(inherited)
             .env("GANGWAY_API_KEY", ADMIN_KEY)
-            .envs(WEB_SERVICES.map(|name| (format!("{name}_BASE_URL"), "http://127.0.0.1:1")))
+            .envs(WEB_SERVICES.map(|name| (format!("{name}_BASE_URL"), CLOSED_PORT)))
+            .envs(services::url_variables().map(|(name, _)| (name, CLOSED_PORT)))
             .envs(self.environment.iter().cloned());
         command
     }

@@ -12,6 +12,7 @@ pub mod extras;
 pub mod git_server;
 pub mod provider;
 pub mod python;
+pub mod services;
 pub mod site;
 pub mod terminal;
 

@@ -100,7 +100,11 @@ pub fn spec(file: &str) -> Option<Value> {
     };
     let packed =
         std::fs::File::open(std::path::Path::new(&folder).join("services/specs").join(file)).unwrap();
-    let mut json = String::new();
-    flate2::read::GzDecoder::new(packed).read_to_string(&mut json).unwrap();
-    Some(serde_json::from_str(&json).unwrap())
+    let mut text = String::new();
+    flate2::read::GzDecoder::new(packed).read_to_string(&mut text).unwrap();
+    Some(if file.contains(".yaml") {
+        serde_saphyr::from_str(&text).unwrap()
+    } else {
+        serde_json::from_str(&text).unwrap()
+    })
 }
