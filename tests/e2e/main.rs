@@ -19,7 +19,6 @@ mod providers;
 
 mod admin;
 mod api;
-mod compose;
 mod console;
 mod crash;
 mod egress;
@@ -47,6 +46,7 @@ mod sandbox;
 mod schemathesis;
 mod sdks;
 mod search;
+mod self_hosting;
 mod shell;
 mod start;
 mod tenancy;

@@ -182,6 +182,7 @@ while True:
 
 #[tokio::test]
 async fn on_a_direct_network_http_request_follows_the_sandboxs_hosts_and_name_servers() {
+    let _changing = gangway_tests::host_network::change().await;
     let bridge = Setup::default().sandbox("network = \"direct\"").start().await;
     let agent = bridge.agent("a");
     agent.upload("serve.py", SITE_AND_NAME_SERVER).await;

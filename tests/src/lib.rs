@@ -10,6 +10,7 @@ pub mod clock;
 pub mod engine;
 pub mod extras;
 pub mod git_server;
+pub mod host_network;
 pub mod provider;
 pub mod python;
 pub mod services;

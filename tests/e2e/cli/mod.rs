@@ -338,6 +338,7 @@ async fn doctor_passes_beside_a_running_bridge_and_gives_each_failure_a_remedy()
     assert!(is_sleeping(&bridge).await);
     let misplaced = provider.setup().agent("programs = { git = \"/no/one's git\" }").install();
     assert_has!(run(&misplaced, &["doctor"]).await.with(1).stdout, "/no/one's git (correct `programs`)");
+    let _changing = gangway_tests::host_network::change().await;
     let direct =
         run(&provider.setup().sandbox("network = 'direct'\nruntime = 'runc'").install(), &["doctor"])
             .await

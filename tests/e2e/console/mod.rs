@@ -62,6 +62,7 @@ async fn people_work_with_an_agent_in_chromium() {
 
     let mut browser = Command::new(environment().join("bin/python"));
     browser.arg("-B").arg(here().join("browser.py")).args([&bridge.client.url, ADMIN_KEY, MARKUP]);
+    let _still = gangway_tests::host_network::keep_still().await;
     succeeds(browser).await;
 
     let seen = provider.seen();

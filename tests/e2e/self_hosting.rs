@@ -26,6 +26,7 @@ const RELAY: &str = "for (const port of [80, 81]) net.createServer(near =>
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_stack_runs_a_turn_with_the_browser_and_keeps_its_data_across_down_and_up() {
+    let _changing = gangway_tests::host_network::change().await;
     let provider = Provider::start().await;
     let page =
         Html("<title>Tides</title><p id=tide></p><script>tide.innerText = `High at ${6 * 2}`</script>");
