@@ -228,7 +228,7 @@ impl Spec {
                 let earlier = typed[&name].as_array().cloned().unwrap_or_default();
                 typed[&name] = earlier.into_iter().chain(text.split(',').map(Value::from)).collect();
             } else {
-                let is_text = takes("string") && !described.iter().any(|it| it["format"] == "binary");
+                let is_text = takes("string") && !described.iter().any(is_file);
                 typed[&name] = text.parse().ok().filter(|_| !is_text).unwrap_or(text.into());
             }
         }
@@ -269,7 +269,7 @@ impl Spec {
         for choices in ["anyOf", "oneOf"].iter().filter_map(|word| schema[word].as_array()) {
             faults.extend(choices.iter().map(faults_of).min_by_key(Vec::len).unwrap_or_default());
         }
-        if schema["format"] == "binary" || schema["contentEncoding"] == "binary" {
+        if is_file(&schema) {
             return faults.extend(value.get("file").is_none().then(|| format!("{at} is no file")));
         }
         // What is left are the words that need no other schema. Google writes the bounds of numbers as texts.
@@ -307,6 +307,10 @@ impl Spec {
     }
 }
 
+fn is_file(schema: &Value) -> bool {
+    schema["format"] == "binary" || schema["contentEncoding"] == "binary"
+}
+
 fn is_of_type(schema: &Value, kind: &str) -> bool {
     schema["type"] == kind || schema["type"].as_array().is_some_and(|kinds| kinds.contains(&kind.into()))
 }
@@ -315,7 +319,7 @@ fn object_of<'a>(fields: impl Iterator<Item = (&'a str, &'a Value, bool)>) -> Va
     let (mut properties, mut required) = (Map::new(), Vec::new());
     for (name, schema, is_required) in fields {
         properties.insert(name.to_owned(), schema.clone());
-        required.extend(is_required.then_some(name));
+        required.extend(Some(name).filter(|name| is_required && !required.contains(name)));
     }
     json!({"properties": properties, "required": required})
 }

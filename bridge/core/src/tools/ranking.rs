@@ -10,7 +10,7 @@ use crate::model::ToolSchema;
 const MAX_FOUND: usize = 5;
 const MAX_WORDS: usize = 32;
 /// For a word in a tool's name, keywords, description and parameters.
-const WEIGHTS: [f64; 4] = [3.0, 2.0, 1.5, 0.5];
+const WEIGHTS: [f64; 4] = [3.0, 2.5, 1.5, 0.5];
 /// What another word of the same sense counts for.
 const SYNONYM_SHARE: f64 = 0.6;
 /// Against each word of a name that was not asked for, so that the plainer of two tools comes first.
