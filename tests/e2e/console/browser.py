@@ -5,6 +5,7 @@ import shutil
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import integrations
 import shelf
 from acts import (
     ADMIN_KEY,
@@ -309,10 +310,15 @@ def main():
             shelf.fill_the_library(admin)
             shelf.follow_a_plan(admin)
             shelf.keep_the_agenda(admin)
+            integrations.choose_services(admin)
             proxy = Proxy(BRIDGE)
             with visit(browser, proxy.url, PHONE, {401, 403, 409, 502}) as user:
                 work_as_a_user(user, proxy, key)
                 shelf.use_it_by_touch(user)
+                integrations.bind_a_secret(user)
+                integrations.give_and_take_a_token(user)
+                # The next step reloads this page.
+                go_to(user, "Settings")
                 shut_the_user_out(admin, user)
 
 

@@ -97,6 +97,16 @@
  * }} Job
  */
 
+/** @typedef {{ name: string, env: boolean, hosts: string[], updated_at: string }} Secret */
+
+/**
+ * @typedef {{
+ *   name: string, title: string, summary: string, enabled: boolean, credentials: "own" | "operator" | null,
+ *   missing: string | null, can_connect: boolean, secrets: string[], help: string | null, tools: string[],
+ *   usable_tools: string[],
+ * }} Integration
+ */
+
 /** @typedef {{ path: string, size: number, name?: string, caption?: string | null }} SandboxFile */
 
 /**

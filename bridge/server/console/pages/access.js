@@ -5,14 +5,14 @@ import { button } from "../ui/buttons.js";
 import { codeBlock } from "../ui/code.js";
 import { ask, dialog } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
-import { checkbox, field, input, select } from "../ui/form.js";
+import { checkbox, field, input, listItems, select } from "../ui/form.js";
 import { briefMoment } from "../ui/format.js";
 import { badge } from "../ui/notices.js";
 import { empty, page, section } from "../ui/page.js";
 import { table } from "../ui/table.js";
 import { remover } from "./remover.js";
 
-/** @import { List } from "../api/types.js" */
+/** @import { List, Secret } from "../api/types.js" */
 /** @import { Visit } from "./index.js" */
 
 const DAY_SECONDS = 24 * 60 * 60;
@@ -80,7 +80,7 @@ async function addKey({ agent, reload }) {
 /** @param {Visit} visit */
 async function secrets(visit) {
   const path = agentPath(visit.agent.id, "secrets");
-  /** @type {List<{ name: string, env: boolean, updated_at: string }>} */
+  /** @type {List<Secret>} */
   const { data } = await get(path, { signal: visit.signal });
   const text = "Stored encrypted, and blanked out of all that the model sees.";
   const effect = "Its value cannot be brought back.";
@@ -88,8 +88,11 @@ async function secrets(visit) {
     { title: "Secrets", text, actions: [button("Set a secret", () => setSecret(visit), { symbol: "plus" })] },
     table(
       [
-        { title: "Name", kind: "main", cell: ({ name }) => h("code", "clipped", name) },
-        { title: "Given to", cell: ({ env }) => badge(env ? "Commands" : "Bridge only") },
+        { title: "Name", kind: "main", cell: nameAndHosts },
+        {
+          title: "Given to",
+          cell: ({ env, hosts }) => badge(env ? "Commands" : hosts.length > 0 ? "Hosts" : "Bridge only"),
+        },
         { title: "Set", isOptional: true, cell: (secret) => briefMoment(secret.updated_at) },
         {
           title: "Delete",
@@ -107,6 +110,11 @@ async function secrets(visit) {
   );
 }
 
+/** @param {Secret} secret */
+function nameAndHosts({ name, hosts }) {
+  return [h("code", "clipped", name), hosts.length > 0 && h("p", "hint hosts", hosts.join(", "))];
+}
+
 /** @param {Visit} visit */
 async function setSecret({ agent, reload }) {
   const name = input({ required: true, placeholder: "GITHUB_TOKEN" });
@@ -119,17 +127,25 @@ async function setSecret({ agent, reload }) {
     autocomplete: "off",
   });
   const env = checkbox("Give it to commands as an environment variable");
+  const hosts = input({ placeholder: "api.example.com, *.example.org" });
+  // Commands could send it anywhere, so the bridge takes only one of the two.
+  env.box.addEventListener("change", () => hosts.disabled = env.box.checked);
   const isDone = await ask({
     title: "Set a secret",
     fields: [
       field("Name", name, { hint: "A secret of the same name is replaced." }),
       field("Value", value),
       env.element,
+      field("Hosts", hosts, { hint: "Where `http_request` may send it, unless commands have it. Optional." }),
     ],
     action: "Save",
     run: () =>
       request("PUT", agentPath(agent.id, "secrets", name.value.trim()), {
-        body: { value: value.value, env: env.box.checked },
+        body: {
+          value: value.value,
+          env: env.box.checked,
+          hosts: hosts.disabled ? [] : listItems(hosts.value),
+        },
       }),
   });
   if (isDone) await reload();

@@ -5,6 +5,7 @@ import { accessPage } from "./access.js";
 import { auditPage } from "./audit.js";
 import { computerPage } from "./computer.js";
 import { filesPage } from "./files.js";
+import { integrationsPage } from "./integrations.js";
 import { settingsPage } from "./settings.js";
 import { agendaPage, libraryPage } from "./shelf/index.js";
 import { usagePage } from "./usage.js";
@@ -28,6 +29,7 @@ export const PAGES = [
   { name: "chat", label: "New chat", symbol: "edit", render: chatPage },
   { name: "agenda", label: "Agenda", symbol: "clock", render: agendaPage },
   { name: "library", label: "Library", symbol: "book", render: libraryPage },
+  { name: "integrations", label: "Integrations", symbol: "plug", render: integrationsPage },
   { name: "files", label: "Files", symbol: "folder", render: filesPage },
   { name: "computer", label: "Computer", symbol: "computer", render: computerPage },
   { name: "usage", label: "Usage", symbol: "usage", render: usagePage },

@@ -1,7 +1,7 @@
 // The settings that the page offers, and how each kind is typed in.
 
 import { h } from "../ui/dom.js";
-import { input, select } from "../ui/form.js";
+import { input, listItems, select } from "../ui/form.js";
 
 /**
  * @typedef {object} Kind
@@ -33,7 +33,22 @@ const SOURCE = { ...PROSE, control: () => h("textarea", { class: "mono", rows: 8
 const LIST = {
   control: input,
   show: (value) => Array.isArray(value) ? value.join(", ") : "",
-  read: (text) => text.split(/[\s,]+/).filter(Boolean),
+  read: listItems,
+};
+
+const NO_SERVICES = "none";
+
+/**
+ * No list differs from an empty one, which therefore has a word.
+ * @type {Kind}
+ */
+const SERVICES = {
+  control: () => input({ placeholder: "Those that it has credentials for" }),
+  show: (value) => Array.isArray(value) ? value.join(", ") || NO_SERVICES : "",
+  read: (text) => {
+    const names = listItems(text);
+    return names.length === 0 ? null : names.filter((name) => name.toLowerCase() !== NO_SERVICES);
+  },
 };
 
 /** @type {Kind} */
@@ -93,6 +108,18 @@ export const GROUPS = [
       { name: "models", label: "Models that its user may choose", kind: LIST },
       { name: "egress_allow", label: "Hosts that it may reach", kind: LIST },
       { name: "egress_deny", label: "Hosts that it may not", kind: LIST },
+      {
+        name: "integrations",
+        label: "Integrations",
+        kind: SERVICES,
+        hint: "Such as `github, google_*`, or `none`.",
+      },
+      {
+        name: "granted_tools",
+        label: "Tools on the operator’s credentials",
+        kind: LIST,
+        hint: "Such as `github_list_*`. They reach all that the account does.",
+      },
       {
         name: "rules",
         label: "Rules",

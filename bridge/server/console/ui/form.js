@@ -51,6 +51,14 @@ export function select(labels, value) {
   return h("select", {}, options);
 }
 
+/**
+ * The items of a list that was typed with commas or spaces.
+ * @param {string} text
+ */
+export function listItems(text) {
+  return text.split(/[\s,]+/).filter(Boolean);
+}
+
 /** @param {string} label */
 export function checkbox(label) {
   const box = h("input", { type: "checkbox" });
@@ -69,16 +77,16 @@ export function checkbox(label) {
 export function form({ fields, action, run, kind = "primary", beside }) {
   const failure = h("div", "form-failure");
   const submit = h("button", `button ${kind}`, h("span", "", action));
-  const element = h(
-    "form",
-    "form",
-    fields,
-    h("div", "form-end", failure, h("div", "actions", beside, submit)),
-  );
+  const end = h("div", "form-end", failure, h("div", "actions", beside, submit));
+  const element = h("form", "form", fields, end);
   element.addEventListener("submit", (event) => {
     event.preventDefault();
     fill(failure);
-    whileBusy(submit, run, (error) => fill(failure, problem(error)));
+    whileBusy(submit, run, (error) => {
+      fill(failure, problem(error));
+      // A tall dialog scrolls, and Enter may have been pressed far from its end.
+      if (element.closest("dialog")) end.scrollIntoView({ block: "nearest" });
+    });
   });
   return element;
 }
