@@ -38,6 +38,8 @@ pub enum Error {
     Forbidden(String),
     #[error("{0}")]
     Invalid(String),
+    #[error("give a `name`, here or in the front matter")]
+    Unnamed,
     #[error("this link has expired or is not valid: ask for a new one")]
     BadLink,
     #[error("this Idempotency-Key was used for another request: give each request a key of its own")]

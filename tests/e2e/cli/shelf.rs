@@ -38,6 +38,8 @@ async fn what_an_agent_keeps_is_saved_listed_changed_and_deleted() {
         ("Short Note.md", &utf16[..]),
         ("open.md", b"---\nname: open\nText"),
         ("empty.md", b""),
+        ("tides.md", b"---\nname: Tides (beta)\n---\nText"),
+        ("packed.skill", b"PK\x03\x04\x00\x00"),
         ("kit/SKILL.md", b"---\r\nname: Tides\r\ndescription: Caf\xe9 hours\r\n---\r\nRun it.\r\n"),
         ("kit/scripts/run.sh", b"echo \xff"),
     ] {
@@ -76,6 +78,8 @@ async fn what_an_agent_keeps_is_saved_listed_changed_and_deleted() {
         ("memories save a ../keys Text", "is not a name"),
         ("memories save a größe -f empty.md", "is empty"),
         ("skills add a open.md", "close it with a line of ---"),
+        ("skills add a tides.md", "is not a name"),
+        ("skills add a packed.skill", "it is not text"),
         ("skills add a kit/scripts", "no SKILL.md"),
         ("skills add a missing.md", "cannot read missing.md"),
         ("skills delete a commit", "bundled"),
@@ -90,6 +94,8 @@ async fn what_an_agent_keeps_is_saved_listed_changed_and_deleted() {
     }
     printed(&bridge, "tasks set a 1 --status completed --output Deep").await;
     assert_has!(printed(&bridge, "tasks show a 1").await, "output        Deep\n");
+    printed(&bridge, "tasks delete a 1").await;
+    assert_eq!(json(&bridge, "tasks show a 2").await["dependencies"], json!([]));
 
     for (kind, name) in
         [("memories", "größe"), ("skills", "tides"), ("profiles", "pilot"), ("tasks", "2"), ("schedules", id)]

@@ -88,7 +88,7 @@ impl Bridge {
             oauth: Oauth {
                 client_id: oauth.client_id.as_ref().map(text).transpose()?,
                 client_secret: oauth.client_secret.as_ref().map(text).transpose()?,
-                scopes: oauth.scopes,
+                scopes: oauth.scopes.iter().map(text).collect::<std::result::Result<_, _>>()?,
             },
         }))
     }
@@ -113,11 +113,15 @@ impl Target {
         let current = self.current_agent().await.ok();
         let mut sent = Vec::new();
         if let Endpoint::Remote(Remote { headers, oauth, url, .. }) = &self.endpoint {
-            let values = headers.values().chain(&oauth.client_secret).map(String::as_str);
+            let values = headers.iter().filter(|(name, _)| is_credential(name)).map(|(_, value)| value);
+            let values = values.chain(&oauth.client_secret).map(String::as_str);
             let in_query = url.query().into_iter().flat_map(|query| query.split('&'));
             // With and without a scheme such as `Bearer`.
             sent.extend(values.flat_map(|value| [value, value.rsplit(' ').next().unwrap_or(value)]));
-            sent.extend(in_query.filter_map(|pair| Some(pair.split_once('=')?.1)));
+            sent.extend(
+                in_query
+                    .filter_map(|pair| Some(pair.split_once('=').filter(|(name, _)| is_credential(name))?.1)),
+            );
             sent.retain(|value| value.len() >= MIN_HIDDEN_BYTES && !value.starts_with("application/"));
         }
         let kept = [&self.agent].into_iter().chain(&current).flat_map(|agent| agent.secrets.values());
@@ -129,6 +133,12 @@ impl Target {
         self.endpoint.hash(&mut hasher);
         hasher.finish()
     }
+}
+
+/// Whether a header or a parameter of this name holds one. Others hold words that the server must be able to say.
+fn is_credential(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    ["auth", "key", "token", "secret", "pass", "cookie", "sig", "cred"].iter().any(|word| name.contains(word))
 }
 
 /// Replaces `${NAME}`, `${env:NAME}` and `${NAME:-default}`.
@@ -159,6 +169,12 @@ fn in_url(value: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_what_is_named_like_a_credential_is_one() {
+        assert!(["Authorization", "X-Api-Key", "access_token"].into_iter().all(is_credential));
+        assert!(!["X-MCP-Tools", "features"].into_iter().any(is_credential));
+    }
 
     #[test]
     fn a_secret_is_filled_in_once() {

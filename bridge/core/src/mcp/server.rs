@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use gangway_protocol::tools::Risk;
 use http::HeaderName;
+use jsonc_parser::{ParseOptions, parse_to_serde_value};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -26,7 +27,16 @@ const DEFAULT_TIMEOUT_SECONDS: u32 = 120;
 /// Fields of other clients that it would be unsafe or baffling to pass over, with what to do instead.
 const NOT_IGNORED: [(&[&str], &str); 2] = [
     (
-        &["disabledTools", "excludeTools", "includeTools", "allowedTools"],
+        &[
+            "disabledTools",
+            "excludeTools",
+            "includeTools",
+            "allowedTools",
+            "enabledTools",
+            "tools",
+            "disabled_tools",
+            "enabled_tools",
+        ],
         "choose tools with the agent's `tools` setting",
     ),
     (&["envFile", "headersHelper"], "keep the values as the agent's secrets, and write `${NAME}`"),
@@ -100,7 +110,13 @@ enum Risks {
 
 /// Reads a whole file. An error names the place, and quotes no header or variable.
 pub fn parse_servers(text: &str) -> Result<Servers, String> {
-    let mut file: Value = serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}"))?;
+    let leniency = ParseOptions {
+        allow_missing_commas: false,
+        allow_loose_object_property_names: false,
+        ..Default::default()
+    };
+    let mut file: Value =
+        parse_to_serde_value(text, &leniency).map_err(|error| format!("it is not JSON: {error}"))?;
     let table = ["mcpServers", "servers"].iter().find_map(|name| file.get_mut(name).map(Value::take));
     let Some(Value::Object(table)) = table else {
         return Err(r#"write it like {"mcpServers": {"name": {"command": "…"}}}"#.to_owned());
@@ -111,11 +127,12 @@ pub fn parse_servers(text: &str) -> Result<Servers, String> {
     let read = |(name, written): (String, Value)| {
         let name = ServerName::try_from(name).map_err(|error| error.to_string())?;
         let server: Server = serde_path_to_error::deserialize(written).map_err(|error| {
-            let is_wrong_type = error.inner().to_string().starts_with("invalid type");
-            if is_wrong_type {
-                format!("{name}: `{}` has a value of the wrong type", error.path())
-            } else {
-                format!("{name}: {error}")
+            let said = error.inner().to_string();
+            match said.rsplit_once(", expected ").filter(|_| said.starts_with("invalid type")) {
+                Some((_, wanted)) => {
+                    format!("{name}: `{}` has a value of the wrong type: it takes {wanted}", error.path())
+                }
+                None => format!("{name}: {error}"),
             }
         })?;
         server.check().map_err(|problem| format!("{name}: {problem}"))?;
@@ -158,8 +175,9 @@ impl Server {
             return Err(format!("it is over {MAX_SERVER_BYTES} bytes: keep long values as secrets"));
         }
         for (fields, remedy) in NOT_IGNORED {
-            let is_set =
-                |value: &Value| !value.is_null() && value.as_array().is_none_or(|all| !all.is_empty());
+            let is_set = |value: &Value| {
+                !value.is_null() && value.as_array().is_none_or(|all| !all.is_empty() && all != &["*"])
+            };
             if let Some(field) = fields.iter().find(|field| self.others.get(**field).is_some_and(is_set)) {
                 return Err(format!("`{field}` is not supported: {remedy}"));
             }
@@ -171,6 +189,8 @@ impl Server {
         match (self.transport(), self.command.as_deref(), &self.url) {
             (Transport::Stdio, Some(command), None) if !command.trim().is_empty() => Ok(()),
             (Transport::Http | Transport::Sse, None, Some(url)) => self.check_remote(url),
+            // It only switches off a shared server of its name.
+            (_, None, None) if !self.is_on() => Ok(()),
             _ => Err("give either `command`, for the type stdio, or `url`, for http or sse".to_owned()),
         }
     }
@@ -223,6 +243,13 @@ mod tests {
     }
 
     #[test]
+    fn a_file_can_have_comments_and_switch_a_server_off() {
+        let file = r#"{"servers": {/* ours */ "a": {"disabled": true}, "b": {"command": "x", "tools": ["*"],},}} // end"#;
+        assert_eq!(Vec::from_iter(parse_servers(file).unwrap().values().map(|it| it.is_on())), [false, true]);
+        assert!(parse_servers(&file.replace("},}}", "},}")).err().unwrap().contains("not JSON"));
+    }
+
+    #[test]
     fn a_slip_is_named_without_its_value() {
         for (written, expected) in [
             (json!({}), "give either"),
@@ -233,6 +260,8 @@ mod tests {
             (json!({"url": "https://a.test", "headers": "hunter2"}), "`headers` has a value"),
             (json!({"command": "x", "args": ["${input:key}"]}), "${NAME}"),
             (json!({"command": "x", "excludeTools": ["rm"]}), "`tools` setting"),
+            (json!({"command": "x", "tools": ["add"]}), "`tools` setting"),
+            (json!({"command": "x", "env": {"PORT": 3000}}), "it takes a string"),
             (json!({"command": "x", "risk": "low"}), "read, write"),
         ] {
             let problem = parse(written).err().unwrap();

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use gangway_protocol::text;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Name, one_line};
 use crate::Error;
@@ -62,7 +62,7 @@ impl Document {
     /// The first of these that there is: the name given, the document's own, and that of its file.
     pub fn name(&self, given: Option<&Name>, of_file: Option<&str>) -> Result<Name, Error> {
         let own = self.text("name");
-        let missing = || Err(Error::Invalid("give a `name`, here or in the front matter".to_owned()));
+        let missing = || Err(Error::Unnamed);
         given.cloned().map(Ok).or_else(|| own.as_deref().or(of_file).map(str::parse)).unwrap_or_else(missing)
     }
 
@@ -87,6 +87,12 @@ impl Document {
         let listed =
             |names: [&str; 2]| names.iter().find_map(|name| self.text(name)).map(|text| tool_names(&text));
         let removed = listed(["disallowed_tools", "disallowedtools"]).into_iter().flatten();
+        if ["allowed_tools", "tools"]
+            .iter()
+            .any(|name| self.fields.get(*name).is_some_and(|it| it == "[]" || *it == json!([])))
+        {
+            return Some(vec!["!*".to_owned()]);
+        }
         let is_all =
             |names: &Vec<String>| ["all", "all tools", "inherit"].contains(&names.join(" ").as_str());
         let allowed = listed(["allowed_tools", "tools"]).filter(|names| !is_all(names)).unwrap_or_default();
@@ -121,6 +127,8 @@ fn by_lines(head: &str) -> HashMap<String, Value> {
         let field = line.split_once(':').filter(|_| line.starts_with(char::is_alphabetic));
         match (field, fields.last_mut()) {
             (Some((name, value)), _) => {
+                let is_prose = name.trim().eq_ignore_ascii_case("description");
+                let value = value.split(" #").next().filter(|_| !is_prose).unwrap_or(value);
                 fields.push((name.to_owned(), value.trim().trim_start_matches(['|', '>', '-']).to_owned()));
             }
             (None, Some((_, value))) => *value += &format!("\n{}", line.trim().trim_start_matches("- ")),
@@ -198,6 +206,8 @@ mod tests {
                 Some("mcp__wiki__* mcp__db__Query !terminal !process"),
             ),
             ("tools: All tools", None),
+            ("tools: []", Some("!*")),
+            ("description: a: b\ntools: [] # none", Some("!*")),
         ] {
             let tools = Document::parse(&format!("---\n{head}\n---\nx")).unwrap().tools();
             assert_eq!(tools.map(|tools| tools.join(" ")).as_deref(), expected, "{head}");

@@ -188,6 +188,12 @@ impl Shelf<'_> {
     }
 
     pub async fn delete_task(&mut self, id: &str) -> Result<Task, Error> {
+        for mut task in self.all::<Task>().await? {
+            if task.dependencies.iter().any(|earlier| earlier == bare(id)) {
+                task.dependencies.retain(|earlier| earlier != bare(id));
+                self.put(&task)?;
+            }
+        }
         self.remove(bare(id)).await
     }
 

@@ -83,6 +83,7 @@ impl From<Error> for ApiError {
             Error::TooManyPending(_) => (StatusCode::TOO_MANY_REQUESTS, "too_many_pending"),
             Error::Forbidden(_) => (StatusCode::FORBIDDEN, "forbidden"),
             Error::Invalid(_) => (StatusCode::BAD_REQUEST, "bad_request"),
+            Error::Unnamed => (StatusCode::BAD_REQUEST, "missing_name"),
             Error::BadLink => (StatusCode::FORBIDDEN, "bad_link"),
             Error::KeyReused => (StatusCode::CONFLICT, "idempotency_key_reused"),
             Error::Suspended => (StatusCode::FORBIDDEN, "suspended"),

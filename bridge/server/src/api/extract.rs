@@ -120,7 +120,9 @@ fn after_string(mut rest: &[u8]) -> &[u8] {
 }
 
 fn wrong_field(error: serde_path_to_error::Error<serde_json::Error>) -> ApiError {
-    ApiError::bad_request(error)
+    // The field says where, and a client of the command line never saw the JSON.
+    let place = format!(" at line {} column {}", error.inner().line(), error.inner().column());
+    ApiError::bad_request(error.to_string().trim_end_matches(&place))
 }
 
 impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T> {

@@ -10,11 +10,12 @@ const MAX_FILE_BYTES: u64 = 4_000_000;
 
 /// The file's text, without a byte order mark and with `\n` for every line end.
 pub fn read(path: &Path) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    if std::fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
-        return Err(io::Error::other(format!("it is over {MAX_FILE_BYTES} bytes")));
-    }
-    Ok(decode(&bytes))
+    read_from(std::fs::File::open(path)?)
+}
+
+/// Like [`read`], where `-` is standard input.
+pub fn read_argument(path: &Path) -> io::Result<String> {
+    if path.as_os_str() == "-" { read_from(io::stdin()) } else { read(path) }
 }
 
 /// Like [`read`], for a file that need not exist.
@@ -23,6 +24,15 @@ pub fn read_optional(path: &Path) -> io::Result<Option<String>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         other => other.map(Some),
     }
+}
+
+fn read_from(source: impl Read) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    if source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
+        return Err(io::Error::other(format!("it is over {MAX_FILE_BYTES} bytes")));
+    }
+    let text = Some(decode(&bytes)).filter(|text| !text.contains('\0'));
+    text.ok_or_else(|| io::Error::other("it is not text: if it is an archive, unpack it"))
 }
 
 fn decode(bytes: &[u8]) -> String {

@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_URL_SAFE, Engine};
 use encoding_rs::{Encoding, UTF_8};
 use gangway_protocol::text;
-use htmd::HtmlToMarkdown;
+use html5gum::{DefaultEmitter, Token, Tokenizer};
 use mail_builder::MessageBuilder;
 use mail_builder::headers::address::Address;
 use mail_builder::headers::message_id::MessageId;
@@ -12,10 +12,10 @@ use serde_json::{Value, json};
 use super::filters::from_base64;
 use super::template::{Filled, Scope, items_of, text_of};
 
-/// The converter recurses, so a stranger's mail must not be able to nest without end.
-const MAX_HTML_TAGS: usize = 20_000;
-/// Room for that many levels.
-const CONVERTER_STACK_BYTES: usize = 256 << 20;
+/// Their text is not shown.
+const HIDDEN_TAGS: [&str; 3] = ["script", "style", "title"];
+const BLOCK_TAGS: [&str; 14] =
+    ["blockquote", "br", "div", "h1", "h2", "h3", "h4", "h5", "h6", "hr", "li", "p", "pre", "tr"];
 
 struct Mailbox {
     name: Option<String>,
@@ -57,14 +57,16 @@ pub fn header(part: Value, name: Value) -> Option<Value> {
     header_of(&part, name.as_str()?).map(Value::from)
 }
 
-/// The plain text of a message, or else its HTML as Markdown.
+/// The plain text of a message, or else the text of its HTML.
 pub fn text(payload: &Value) -> Option<String> {
     let bodies = |media_type: &str| {
         let is_body = |part: &&Value| part["mimeType"] == media_type && !is_file(part);
         let found: Vec<_> = parts(payload).into_iter().filter(is_body).filter_map(decoded).collect();
         Some(found.join("\n")).filter(|text| !text.trim().is_empty())
     };
-    bodies("text/plain").map(|text| text.replace("\r\n", "\n")).or_else(|| markdown(bodies("text/html")?))
+    bodies("text/plain")
+        .map(|text| text.replace("\r\n", "\n"))
+        .or_else(|| Some(text_of_html(&bodies("text/html")?)))
 }
 
 pub fn files(payload: &Value) -> Vec<Value> {
@@ -97,18 +99,38 @@ fn decoded(part: &Value) -> Option<String> {
     Some(encoding.decode(&bytes).0.into_owned())
 }
 
-fn markdown(mut html: String) -> Option<String> {
-    let cut = html.match_indices('<').nth(MAX_HTML_TAGS).map(|(at, _)| at);
-    html.truncate(cut.unwrap_or(html.len()));
-    let convert = move || {
-        HtmlToMarkdown::builder().skip_tags(vec!["head", "style", "script", "img"]).build().convert(&html)
-    };
-    let converted =
-        std::thread::Builder::new().stack_size(CONVERTER_STACK_BYTES).spawn(convert).ok()?.join().ok()?;
-    Some(
-        converted.ok()?
-            + &cut.map(|_| text::cut_notice("the rest of a very long message")).unwrap_or_default(),
-    )
+/// A line for each block, and each link's address after its words. It builds no tree, since a stranger's mail can nest
+/// so that a tree takes the square of its size.
+fn text_of_html(html: &str) -> String {
+    let mut emitter = DefaultEmitter::default();
+    emitter.naively_switch_states(true);
+    let (mut text, mut is_hidden, mut link) = (String::new(), false, None);
+    let is_among = |tags: &[&str], name: &[u8]| tags.iter().any(|tag| tag.as_bytes() == name);
+    for Ok(token) in Tokenizer::new_with_emitter(html, emitter) {
+        let name = match &token {
+            Token::StartTag(tag) => {
+                is_hidden = is_among(&HIDDEN_TAGS, &tag.name);
+                let address = tag.attributes.get(b"href".as_slice()).filter(|_| *tag.name == b"a");
+                link = address.map(|address| format!(" ({})", String::from_utf8_lossy(address))).or(link);
+                &tag.name
+            }
+            Token::EndTag(tag) => {
+                is_hidden = false;
+                text.extend(link.take_if(|_| *tag.name == b"a"));
+                &tag.name
+            }
+            Token::String(words) if !is_hidden => {
+                text += &String::from_utf8_lossy(words).replace('\n', " ");
+                continue;
+            }
+            _ => continue,
+        };
+        text.extend(
+            is_among(&BLOCK_TAGS, name).then_some('\n').or(is_among(&["td", "th"], name).then_some(' ')),
+        );
+    }
+    let lines = text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "));
+    lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
 /// Each text is one address or several, with commas or semicolons between them and with or without names.

@@ -49,9 +49,9 @@ pub async fn run(config: Config, Options { action, output }: Options<Action>) ->
             let text = if described.is_empty() { "There are none.".to_owned() } else { described.join("\n") };
             output.one(&listed, &text)?;
         }
-        Action::Add { file, .. } => {
-            let path = if file.as_os_str() == "-" { "/dev/stdin".into() } else { file };
-            let text = saved_text::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        Action::Add { file: path, .. } => {
+            let text = saved_text::read_argument(&path)
+                .with_context(|| format!("cannot read {}", path.display()))?;
             let added = parse_servers(&text).map_err(|problem| anyhow!("{}: {problem}", path.display()))?;
             ensure!(!added.is_empty(), "{} has no servers", path.display());
             for (name, server) in &added {

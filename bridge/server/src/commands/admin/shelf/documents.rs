@@ -93,11 +93,11 @@ pub async fn run(
 impl Shelf {
     async fn save(&self, path: &Path, name: Option<Name>, content: &str) -> anyhow::Result<Value> {
         let draft = json!({"content": content});
-        // Only the bridge reads front matter. A fault other than a missing name is refused the second time too.
+        // Only the bridge reads front matter.
         let name = match name {
             Some(name) => name,
             None => match (self.add(draft.clone()).await, name_of(path)) {
-                (Err(error), Some(name)) if error.has_code("bad_request") => name,
+                (Err(error), Some(name)) if error.has_code("missing_name") => name,
                 (outcome, _) => return Ok(outcome?),
             },
         };

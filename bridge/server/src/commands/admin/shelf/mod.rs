@@ -76,8 +76,7 @@ impl Shelf {
 
 /// `-` is standard input.
 fn read(file: &Path) -> anyhow::Result<String> {
-    let source = if file.as_os_str() == "-" { Path::new("/dev/stdin") } else { file };
-    saved_text::read(source).with_context(|| format!("cannot read {}", file.display()))
+    saved_text::read_argument(file).with_context(|| format!("cannot read {}", file.display()))
 }
 
 fn given_or_read(text: Option<String>, file: Option<PathBuf>) -> anyhow::Result<Option<String>> {
