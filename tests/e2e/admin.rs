@@ -160,5 +160,5 @@ async fn keys_work_until_revoked_and_secrets_are_never_shown() {
     assert_eq!(bridge.agent("a").shell("echo ${#PIPED} ${#TYPED}").await, "9 8\n");
     run(&bridge, "secrets delete a PIPED").await;
     let listed = run(&bridge, "secrets list a").await;
-    assert!(listed.starts_with("NAME   ENV   UPDATED\nTYPED  true  "), "{listed}");
+    assert!(listed.starts_with("NAME   ENV   UPDATED               HOSTS\nTYPED  true  "), "{listed}");
 }

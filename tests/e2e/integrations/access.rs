@@ -14,7 +14,9 @@ use super::{Rig, rows, set_secret};
 
 const SHOP: &str = "title = 'Café'\r\nsummary = 'orders'\r\nbase_url = 'https://shop.example'\r\n\
     auth.headers = { X-Key = '{auth.token}' }\r\n[tools.get_order]\r\nabout = 'Get an order.'\r\n\
-    request = 'GET /orders/{id}'\r\nparameters.id = ''\r\nfields = ['state']\r\n";
+    request = 'GET /orders/{id}'\r\nparameters.id = ''\r\nfields = ['state']\r\n\
+    query = { n = '{n}', sum = '{sum}' }\r\nparameters.n = { type = 'integer', max = 9 }\r\n\
+    parameters.sum = { type = 'number', min = 1 }\r\n";
 
 #[tokio::test]
 async fn all_services_cost_little_prompt_and_everyday_requests_find_their_tool() {
@@ -157,6 +159,12 @@ async fn an_operators_manifest_is_checked_at_start_and_listed() {
         [&seen.path, seen.header("x-key"), seen.header("authorization")],
         ["/orders/7", "of-the-shop", ""]
     );
+
+    for (arguments, words) in
+        [(json!({"id": 7, "n": "10"}), "at most 9"), (json!({"id": 7, "sum": 0.5}), "at least 1")]
+    {
+        assert_has!(rig.fails("shop_get_order", arguments).await, words);
+    }
 
     let broken = Setup::default().file("integrations/shop.toml", SHOP.replace("fields", "feilds")).install();
     let refusal = broken.run(&["serve"]).await;

@@ -70,6 +70,21 @@ async fn a_models_text_stays_text() {
     assert_eq!(seen.body["start"], json!({"dateTime": "2031-03-09T00:00:00Z", "timeZone": "Asia/Tokyo"}));
     assert_eq!(seen.body["end"], json!({"date": "2031-03-10"}));
 
+    let seen = rig
+        .sends("telegram_delete_message", json!({"chat_id": 1, "message_id": "1234567890123456789"}))
+        .await;
+    assert_eq!(seen.body["message_id"], 1_234_567_890_123_456_789_u64);
+
+    let deny = |tool: &str, pattern: &str| json!({"tool": tool, "match": pattern, "decision": "deny"});
+    rig.agent
+        .configure(json!({"rules": [deny("github_*", "A/secret"), deny("whatsapp_*", "+15555550123")]}))
+        .await;
+    assert_has!(rig.fails("github_read_file", file("Secret", "a")).await, "denies it");
+    assert_has!(
+        rig.fails("whatsapp_send_message", json!({"to": "1 555 555-0123", "text": "a"})).await,
+        "denies it"
+    );
+
     // A rule for some recipients allows no letter that has another.
     let rule = json!([{"tool": "gmail_send_message", "match": "*@a.example", "decision": "allow"}]);
     rig.agent.configure(json!({"permissions": "sandbox", "rules": rule})).await;
@@ -85,6 +100,7 @@ async fn a_models_text_stays_text() {
 #[tokio::test]
 async fn files_move_both_ways_within_the_agents_permissions() {
     let rig = Rig::start().await;
+    set_secret(&rig.agent, "UNRELATED", "abcdef").await;
     let (bytes, chat) = (Vec::from_iter((0..=255).cycle().take(300_000)), rig.agent.conversation("c"));
     rig.fake.script([Answer::ok(json!({"name": "../.bashrc"})), Answer::bytes(bytes.clone())]);
     let saved = rig.agent.call("google_drive_download_file", json!({"file_id": "f"})).await;

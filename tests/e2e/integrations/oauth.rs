@@ -14,7 +14,7 @@ use reqwest::{StatusCode, Url};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::MARK;
+use super::{MARK, set_secret};
 
 /// The service, a tool of it that reads, whether its client goes in a header, and whether it rotates refresh tokens.
 const STYLES: [(&str, &str, bool, bool); 4] = [
@@ -146,6 +146,9 @@ async fn an_account_is_connected_and_its_tokens_renewed_once_for_all_calls() {
         assert_has!(revoked["content"], "invalid_grant: [secret ");
         assert!(consent(content(&revoked), &server, &bridge).await.0.is_success());
         works(&agent, tool).await;
+
+        set_secret(&agent, &format!("{}_REFRESH_TOKEN", service.to_uppercase()), "of-another-account").await;
+        assert_has!(agent.call(tool, json!({})).await["content"], "cannot be renewed");
 
         assert!(bridge.install.run(&["integrations", "disconnect", "ann", service]).await.status.success());
         assert_eq!(bridge.client.get("/v1/agents/ann/secrets").await["data"], json!([]));

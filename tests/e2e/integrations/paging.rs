@@ -118,7 +118,7 @@ async fn a_list_fits_its_result_and_ends_whatever_the_service_does() {
     rig.fake.take();
     assert_has!(rig.says("google_tasks_list_lists", json!({})).await, "There may be more");
     assert_eq!(rig.fake.take().len(), 10);
-    assert_has!(rig.fails("google_tasks_list_lists", json!({"page": 2})).await, "`page` is not a number");
+    assert_has!(rig.fails("google_tasks_list_lists", json!({"page": 2})).await, "`page` is no page number");
 
     rig.fake.script([Answer::ok(
         json!([{"number": 2, "pull_request": {}}, {"number": 1, "user": {"login": "bo"}}]),
@@ -127,6 +127,8 @@ async fn a_list_fits_its_result_and_ends_whatever_the_service_does() {
         rig.says("github_list_issues", json!({"owner": "a", "repo": "b"})).await,
         r#"{"number":1,"user":"bo"}"#
     );
+    rig.fake.script([Answer::ok(json!({"messages": [{"id": "gone"}]})), Answer::status(404, json!({}))]);
+    assert_eq!(rig.says("gmail_search_messages", json!({})).await, "There are none.");
     rig.fake.script([Answer::bytes("<html>Sign in to the network</html>")]);
     assert_has!(rig.fails("github_list_repositories", json!({})).await, "GITHUB_BASE_URL");
 }

@@ -78,6 +78,9 @@ async fn a_bound_secret_goes_from_the_bridge_to_its_hosts_and_nowhere_else() {
     let saved = rig.agent.call("http_request", request("http://api.test/", Value::Null)).await;
     assert_eq!(rig.agent.download(saved["details"]["path"].as_str().unwrap()).await, b"\xff\0[secret KEY]");
 
+    rig.says("http_request", request("http://api.test/", json!({"secret": ""}))).await;
+    assert_eq!(rig.fake.take().pop().unwrap().header("authorization"), "");
+
     // Even a GET is external, and its approval outlasts the bridge.
     rig.agent.configure(json!({"permissions": "sandbox"})).await;
     provider

@@ -183,6 +183,7 @@ fn sample(service: &str, name: &str, schema: &Value) -> Value {
         ("end", _) => json!("2031-03-10"),
         ("to" | "cc" | "bcc" | "attendees", "array") => json!(["Ann <ann@a.example>"]),
         ("ts" | "thread_ts", _) => json!("1900000000.000100"),
+        ("email", _) => json!("ann@a.example"),
         ("username", _) => json!("@somebody"),
         ("owner", _) => json!("an-owner"),
         ("path", _) => json!("docs/a b.md"),

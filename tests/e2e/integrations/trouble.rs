@@ -128,6 +128,19 @@ async fn a_write_is_sent_again_only_after_a_rate_limit_and_errors_are_readable()
         assert_eq!(rig.fake.take().len(), 1, "{tool}");
     }
 
+    for status in [500, 422] {
+        rig.fake.script([Answer::status(status, json!({"message": "rate limit"})).header("retry-after", 0)]);
+        assert_has!(rig.fails("github_create_repository", json!({"name": "a"})).await, "rate limit");
+    }
+    for answer in [Answer::bytes("<html>"), Answer::ok(json!({"ok": false, "error": "internal_error"}))] {
+        rig.fake.script([answer]);
+        assert_has!(
+            rig.fails("slack_delete_message", json!({"channel": "C", "ts": "1"})).await,
+            "outcome is unknown"
+        );
+    }
+    assert_eq!(rig.fake.take().len(), 4);
+
     // A limit holds for one account, and begins as soon as a reply says that nothing is left.
     let other = rig.bridge.agent("bo");
     set_secret(&other, "GITHUB_TOKEN", "another").await;
@@ -149,7 +162,7 @@ async fn a_read_is_tried_again_and_a_call_that_is_half_done_says_so() {
     rig.fake.script([Answer::ok(json!({"documentId": "d"})), Answer::status(400, json!({}))]);
     assert_has!(
         rig.fails("google_docs_create_document", json!({"title": "a"})).await,
-        "first part of this call was done"
+        r#"had succeeded, with the reply: {"documentId":"d"}"#
     );
     rig.fake.script([Answer::ok(json!({"data": [{"id": "1"}], "errors": [{"detail": "One is hidden."}]}))]);
     assert_has!(rig.says("x_search", json!({"query": "a"})).await, "[X also said: One is hidden.]");

@@ -65,6 +65,10 @@ fn mend(given: Map<String, Value>, schema: &Value) -> Result<Map<String, Value>,
         let value = match (wanted["type"].as_str(), value) {
             (Some(_), Value::String(text)) if text.is_empty() && !is_required(&name) => continue,
             (Some(_), Value::Array(items)) if items.is_empty() && !is_required(&name) => continue,
+            // Only a list's length is harmless to lower.
+            (Some("integer"), value) if name != "limit" && is_above(&value, &wanted["maximum"]) => {
+                return Err(format!("`{name}` takes {}", arguments::describe(wanted)));
+            }
             // Its last digits may be lost already.
             (Some("string"), Value::Number(number)) if number.is_f64() => {
                 return Err(format!("`{name}` takes a string: put it in quotes, with all of its digits"));
@@ -76,6 +80,11 @@ fn mend(given: Map<String, Value>, schema: &Value) -> Result<Map<String, Value>,
         mended.insert(name, value);
     }
     Ok(mended)
+}
+
+fn is_above(value: &Value, maximum: &Value) -> bool {
+    let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok());
+    number.zip(maximum.as_f64()).is_some_and(|(number, maximum)| number > maximum)
 }
 
 #[async_trait]

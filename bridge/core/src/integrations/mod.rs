@@ -37,7 +37,7 @@ pub struct Integration {
     /// A few words for the prompt.
     pub summary: String,
     pub tools: Vec<Arc<ServiceTool>>,
-    /// The secrets of which any one makes an agent's credentials its own.
+    /// The secrets of which any one makes an agent's credentials its own: the token, and with OAuth the refresh token.
     pub tokens: Vec<String>,
     pub operator_has_credentials: bool,
 }
@@ -111,6 +111,15 @@ impl Integrations {
             .find_map(|service| Some((service, service.tools.iter().find(|tool| tool.schema.name == name)?)))
     }
 
+    /// The name of the access token, if this is that of a refresh token.
+    pub(crate) fn token_renewed_by(&self, name: &str) -> Option<&str> {
+        self.iter()
+            .find(|service| service.tokens.get(1).is_some_and(|it| it == name))?
+            .tokens
+            .first()
+            .map(String::as_str)
+    }
+
     pub(crate) fn has_tool_like(&self, glob: &str) -> bool {
         let glob = WildMatch::new(glob);
         self.iter().flat_map(|service| &service.tools).any(|tool| glob.matches(&tool.schema.name))
@@ -156,6 +165,11 @@ impl Integration {
     /// Whose credentials any of its tools would use.
     pub fn credentials(&self, holder: Holder) -> Option<Whose> {
         self.tools.iter().find_map(|tool| self.whose(holder, tool))
+    }
+
+    /// Whether no credentials would enable it.
+    pub fn is_barred(&self, settings: &Settings) -> bool {
+        settings.integrations.as_ref().is_some_and(|globs| !globs.matches(&self.name))
     }
 
     pub fn is_enabled(&self, holder: Holder) -> bool {

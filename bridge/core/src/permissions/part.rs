@@ -19,6 +19,8 @@ pub struct Part {
     pub usual: Option<Pattern>,
     pub is_tree: bool,
     is_url: bool,
+    /// Services take `Acme/Secret` for `acme/secret`, so a rule that restricts must too.
+    may_ignore_case: bool,
 }
 
 impl Part {
@@ -58,7 +60,9 @@ impl Part {
     }
 
     pub fn resembles(&self, pattern: &Pattern) -> bool {
-        self.is(pattern) || self.likenesses.iter().any(|likeness| pattern.matches(likeness))
+        self.is(pattern)
+            || self.likenesses.iter().any(|likeness| pattern.matches(likeness))
+            || (self.may_ignore_case && self.names.iter().any(|name| pattern.matches_in_any_case(name)))
     }
 
     pub fn may_turn_out(&self, pattern: &Pattern) -> bool {
@@ -72,9 +76,10 @@ impl Part {
 
     /// A rule on a folder can restrict it, but only one on its words can allow it.
     fn action(words: &str, folders: &[String], working_directory: &str) -> Self {
+        let is_elsewhere = folders.is_empty();
         let folders = folders.iter().map(|folder| Self::path(folder, working_directory));
         let likenesses = folders.flat_map(|folder| [folder.names, folder.likenesses]).flatten().collect();
-        Self { likenesses, ..Self::written(words.to_owned()) }
+        Self { likenesses, may_ignore_case: is_elsewhere, ..Self::written(words.to_owned()) }
     }
 
     /// It may turn out to read any file below it.

@@ -43,6 +43,10 @@ impl Pattern {
         fits(&pieces, text) || (self.0.ends_with(" *") && fits(&pieces, &format!("{text} ")))
     }
 
+    pub(super) fn matches_in_any_case(&self, text: &str) -> bool {
+        Self(self.0.to_lowercase()).matches(&text.to_lowercase())
+    }
+
     /// Like [`Self::matches`], but a star in the host does not reach into the path.
     pub(super) fn matches_url(&self, url: &str) -> bool {
         match (split_url(&self.0), split_url(url)) {

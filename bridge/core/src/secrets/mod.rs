@@ -176,9 +176,12 @@ impl Bridge {
         }
         let secret = Secret { value, env, hosts, updated_at: crate::event::now() };
         let summary = secret.summary(&name);
+        let outdated = self.records.defaults.integrations.token_renewed_by(&name.0);
         self.agent_for_write(agent).await?;
         self.change_secrets(agent, |agent| {
             let is_new = agent.secrets.0.insert(name, secret).is_none();
+            // It came of the refresh token that is replaced, which may be of another account.
+            agent.secrets.0.retain(|name, _| is_new || Some(name.0.as_str()) != outdated);
             let full =
                 || Error::Invalid(format!("an agent can have {MAX_SECRETS} secrets: delete one first"));
             (!is_new || agent.secrets.0.len() <= MAX_SECRETS).then_some(()).ok_or_else(full)

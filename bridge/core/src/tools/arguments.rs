@@ -80,16 +80,31 @@ fn conform_value(value: Value, schema: &Value, path: &str, notes: &mut Vec<Strin
                 };
                 choices.iter().find(is_meant).cloned().ok_or_else(|| wrong(&text.as_str().into()))
             }
-            None => match schema["maxLength"].as_u64().zip(Some(text.chars().count() as u64)) {
-                Some((most, length)) if length > most => {
+            None => match (
+                text.chars().count() as u64,
+                schema["minLength"].as_u64(),
+                schema["maxLength"].as_u64(),
+            ) {
+                (length, _, Some(most)) if length > most => {
                     Err(format!("`{path}` takes at most {most} characters, not {length}"))
+                }
+                (length, Some(least), _) if length < least => {
+                    Err(format!("`{path}` takes at least {least} characters, not {length}"))
                 }
                 _ => Ok(text.into()),
             },
         },
         ("string", Value::Number(number)) if path.ends_with(']') => Ok(number.to_string().into()),
         ("boolean", value @ Value::Bool(_)) => Ok(value),
-        ("number", value @ Value::Number(_)) => Ok(value),
+        ("number", value) => {
+            let range = schema["minimum"].as_f64().unwrap_or(f64::MIN)
+                ..=schema["maximum"].as_f64().unwrap_or(f64::MAX);
+            if value.as_f64().is_some_and(|number| range.contains(&number)) {
+                Ok(value)
+            } else {
+                Err(wrong(&value))
+            }
+        }
         // A cell of a table.
         ("", value @ (Value::String(_) | Value::Number(_) | Value::Bool(_) | Value::Null)) => Ok(value),
         ("integer", value) => {
@@ -100,7 +115,8 @@ fn conform_value(value: Value, schema: &Value, path: &str, notes: &mut Vec<Strin
                     notes.push(format!("`{path}` was lowered to its maximum of {maximum}."));
                     Ok(maximum.clone())
                 }
-                (number, _) => Ok((number as i64).into()),
+                // As a float, a long id would lose its last digits.
+                (number, _) => Ok(if value.is_f64() { (number as i64).into() } else { value }),
             }
         }
         ("array", Value::Array(items)) => {
@@ -145,7 +161,7 @@ pub fn describe(schema: &Value) -> String {
         Some("boolean") => "true or false".to_owned(),
         Some("integer") => format!("a whole number{}", range("minimum", "maximum", "")),
         Some("array") => format!("a list{}", range("minItems", "maxItems", " items")),
-        Some("number") => "a number".to_owned(),
+        Some("number") => format!("a number{}", range("minimum", "maximum", "")),
         Some(_) => "an object".to_owned(),
         None => "a string, a number, or true or false".to_owned(),
     }

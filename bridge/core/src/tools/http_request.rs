@@ -46,7 +46,8 @@ impl Task for HttpRequest {
             Err(why) => return ToolResult::error(format!("Not run: {why}.")),
         };
         let (name, encoded) = (self.secret.as_deref().unwrap_or_default(), encoded(secret));
-        let redactor = Redactor::new(scope.agent.secrets.values().chain([(name, encoded.as_str())]));
+        // Other secrets are taken out of the result like any, and must not be out of a file, which that could ruin.
+        let redactor = Redactor::new([(name, secret), (name, encoded.as_str())].into_iter());
         let exchanging = tokio::time::timeout(
             Duration::from_secs(self.timeout.into()),
             exchange(self, url, secret, scope),

@@ -281,7 +281,7 @@ impl Tools {
                 && !names.iter().any(|name| WildMatch::new(glob).matches(name))
         }) {
             return Err(format!(
-                "{setting}: {:?} matches no service's tool, and none of {}",
+                "{setting}: {:?} matches none of {}, nor a service's tool",
                 text::preview(glob, 80),
                 names.join(", ")
             ));

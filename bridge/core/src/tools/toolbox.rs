@@ -71,7 +71,7 @@ impl Bridge {
             return Err(format!("`{name}` is switched off by this agent's `tools` setting."));
         }
         if let Some((service, tool)) = of_service {
-            if agent.settings.integrations.as_ref().is_some_and(|globs| !globs.matches(&service.name)) {
+            if service.is_barred(&agent.settings) {
                 return Err(format!("`{name}` is switched off by this agent's `integrations` setting."));
             }
             return Ok(Found::Service(self, agent, service, tool));

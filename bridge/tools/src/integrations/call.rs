@@ -17,6 +17,10 @@ use super::listing::{Place, list};
 use super::manifest::{Kind, Parameter, Tool};
 use super::request::media_type_of;
 use super::template::{Base, FILE_MARK, Scope, items_of, text_of};
+use crate::service::one_line;
+
+/// Of the reply to a write that was done before the call failed. It may name what was made.
+const MAX_MADE_BYTES: usize = 600;
 
 pub struct ManifestTool {
     pub service: SharedService,
@@ -34,7 +38,7 @@ impl Action for ManifestTool {
         }
         if arguments.get("page").is_some_and(|page| Place::parse(&text_of(page)).is_none()) {
             return Err(
-                "`page` is not a number: leave it out at first, and then copy it from the last result"
+                "`page` is no page number: leave it out at first, and then copy it from the last result"
                     .to_owned(),
             );
         }
@@ -127,22 +131,20 @@ impl ManifestTool {
 }
 
 async fn perform(exchange: &Exchange<'_>, tool: &Tool, mut call: Value) -> Result<Reply, String> {
-    let (no_paging, mut has_written) = (Map::new(), false);
-    let after = |has_written, error: String| match has_written {
-        true => format!(
-            "The first part of this call was done, and the rest failed. {}",
-            error.replacen("Not run: ", "", 1)
-        ),
-        false => error,
+    let (no_paging, mut made) = (Map::new(), None);
+    let after = |made: &Option<String>, error: String| match made {
+        Some(made) => {
+            format!("{error} An earlier request of this call had succeeded, with the reply: {made}")
+        }
+        None => error,
     };
     for step in &tool.before {
         if step.when.as_ref().map_or(Ok(true), |when| when.holds(exchange.scope(&call, &call)))? {
-            let reply = exchange
-                .send(step, &call, &no_paging)
-                .await
-                .map_err(|error| after(has_written, error))?
-                .reply;
-            has_written |= !step.is_get() && !tool.only_reads();
+            let reply =
+                exchange.send(step, &call, &no_paging).await.map_err(|error| after(&made, error))?.reply;
+            if !step.is_get() && !tool.only_reads() {
+                made = Some(one_line(&exchange.redactor().text(text_of(&reply)), MAX_MADE_BYTES));
+            }
             if let Some(name) = &step.name {
                 call[name] = reply;
             }
@@ -151,7 +153,7 @@ async fn perform(exchange: &Exchange<'_>, tool: &Tool, mut call: Value) -> Resul
     if tool.items.is_some() {
         return list(exchange, tool, &call).await;
     }
-    let received = exchange.send(tool, &call, &no_paging).await.map_err(|error| after(has_written, error))?;
+    let received = exchange.send(tool, &call, &no_paging).await.map_err(|error| after(&made, error))?;
     show(exchange, tool, &call, received)
 }
 
@@ -162,8 +164,10 @@ fn show(
     Received { answer, reply }: Received,
 ) -> Result<Reply, String> {
     let (scope, mut parts, mut structured) = (exchange.scope(call, &reply), Vec::new(), None);
-    if !tool.fields.is_empty() {
-        check_is_json(exchange, &reply)?;
+    if !tool.fields.is_empty() || (exchange.service.errors.ok.is_some() && tool.text.is_none()) {
+        let doubt =
+            if tool.only_reads() { "" } else { "The outcome is unknown, so check before you repeat it. " };
+        check_is_json(exchange, &reply).map_err(|error| format!("{doubt}{error}"))?;
     }
     if !tool.fields.is_empty() || (tool.only_reads() && tool.text.is_none() && tool.save.is_none()) {
         structured = Some(pick(tool, scope)?);
@@ -182,7 +186,11 @@ fn show(
         };
         let name = name.text(scope)?.unwrap_or_default();
         let name = exchange.redactor().text(name);
-        parts.push(Part::File { media_type: media_type_of(&name), name, bytes });
+        let kept = exchange.redactor_for_files().bytes(bytes.clone());
+        parts.extend(
+            (kept != bytes).then(|| Part::Text("[The file held a token, which was replaced]".to_owned())),
+        );
+        parts.push(Part::File { media_type: media_type_of(&name), name, bytes: kept });
     }
     if parts.is_empty() {
         parts.push(Part::Text(if tool.only_reads() { "It is empty." } else { "Done." }.to_owned()));
@@ -214,11 +222,8 @@ pub fn check_is_json(exchange: &Exchange, reply: &Value) -> Result<(), String> {
 fn redacted(mut reply: Reply, redactor: &Redactor) -> Reply {
     reply.structured.iter_mut().for_each(|value| redactor.json(value));
     for part in &mut reply.parts {
-        match part {
-            Part::Text(text) => *text = redactor.text(std::mem::take(text)),
-            Part::Binary { bytes, .. } | Part::File { bytes, .. } => {
-                *bytes = redactor.bytes(std::mem::take(bytes))
-            }
+        if let Part::Text(text) = part {
+            *text = redactor.text(std::mem::take(text));
         }
     }
     reply

@@ -88,19 +88,23 @@ impl Credentials {
     }
 
     pub fn redactor(&self) -> Redactor {
-        let Service { token_name, refresh_name, .. } = &*self.service;
-        let named = self
-            .replaced
-            .iter()
-            .chain([&self.tokens])
-            .flat_map(|it| [(token_name, &it.access), (refresh_name, &it.refresh)]);
-        let tokens = named.filter_map(|(name, token)| Some((name.as_str(), token.as_deref()?)));
-        Redactor::new(tokens.chain(self.service.operators_secrets()).chain(self.agent.secrets.values()))
+        Redactor::new(
+            self.named_tokens().chain(self.service.operators_secrets()).chain(self.agent.secrets.values()),
+        )
+    }
+
+    /// Every token that the call has had.
+    pub fn named_tokens(&self) -> impl Iterator<Item = (&str, &str)> {
+        let named = self.replaced.iter().chain([&self.tokens]).flat_map(|tokens| self.service.named(tokens));
+        named.filter_map(|(name, token)| Some((name, token?)))
     }
 
     /// A sentence on what to do once the service has refused them.
     pub fn remedy(&self) -> String {
         match self.whose {
+            Whose::Operator if self.tokens.refresh.is_some() => {
+                format!("The operator should check {}.", self.service.refresh_name)
+            }
             Whose::Operator => format!("The operator should check {}.", self.service.token_name),
             Whose::Own => self.service.how_to_get_credentials(&self.bridge, &self.agent),
         }

@@ -78,6 +78,11 @@ impl<'a> Exchange<'a> {
         self.credentials.lock().redactor()
     }
 
+    /// Only for this service's tokens, since another secret can be any word, and replacing that would ruin a file.
+    pub fn redactor_for_files(&self) -> Redactor {
+        Redactor::new(self.credentials.lock().named_tokens())
+    }
+
     pub fn token(&self) -> Option<String> {
         self.credentials.lock().tokens.access.clone()
     }
@@ -92,7 +97,7 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    /// `call` holds the arguments and the earlier replies.
+    /// `call` holds the arguments and the earlier replies. For an `item` of a list, a 404 is a reply of null.
     pub async fn send(
         &self,
         step: &Tool,
@@ -101,6 +106,7 @@ impl<'a> Exchange<'a> {
     ) -> Result<Received, String> {
         let Service { manifest, limits, .. } = &**self.service;
         let (title, is_repeatable) = (&manifest.title, self.only_reads || step.is_get());
+        let is_for_item = call.get("item").is_some();
         let is_file = step.save.is_some() && step.content.is_none();
         let (mut repeats, mut has_renewed) = (0, self.token().is_none());
         if has_renewed {
@@ -126,6 +132,9 @@ impl<'a> Exchange<'a> {
                 }
                 Err(Trouble::Lost(why) | Trouble::Unusable(why)) => {
                     Setback::Failed(format!("{title} gave no answer: {why}"))
+                }
+                Ok(answer) if answer.status == StatusCode::NOT_FOUND && is_for_item => {
+                    return Ok(Received { answer, reply: Value::Null });
                 }
                 Ok(answer) => {
                     let reply =
@@ -189,7 +198,9 @@ impl<'a> Exchange<'a> {
             return Ok(());
         }
         let message = self.message(errors, reply);
-        let says_any = |words: &[String]| words.iter().any(|word| message.contains(word));
+        // After a fault a write may have been done, whatever the words, and a 422 quotes what a model wrote.
+        let are_words_sure = !status.is_server_error() && *status != StatusCode::UNPROCESSABLE_ENTITY;
+        let says_any = |words: &[String]| are_words_sure && words.iter().any(|word| message.contains(word));
         let advice = errors
             .advice
             .iter()
@@ -221,7 +232,7 @@ impl<'a> Exchange<'a> {
             status if matches!(status.as_u16(), 429 | 529) || says_any(&errors.throttled) => {
                 Setback::Throttled(wait.or_else(in_body))
             }
-            status if status.is_server_error() => Setback::Failed(said),
+            status if status.is_server_error() || says_any(&errors.failed) => Setback::Failed(said),
             _ => Setback::Refused(said),
         })
     }

@@ -23,7 +23,7 @@ pub enum Filter {
 
 use Filter::{Not, Plain, With};
 
-const FILTERS: [(&str, Filter); 37] = [
+const FILTERS: [(&str, Filter); 38] = [
     ("not", Not),
     ("then", With(|value, then| Some(then).filter(|then| value != false && !then.is_null()))),
     ("is", With(|value, other| Some(value).filter(|value| other.is_null() || *value == other))),
@@ -31,6 +31,10 @@ const FILTERS: [(&str, Filter); 37] = [
     ("head", With(|value, bytes| Some(text::preview(&text_of(&value), bytes.as_u64()? as usize).into()))),
     ("until", With(|value, mark| text_of(&value).split(&text_of(&mark)).next().map(Value::from))),
     ("without", With(|value, start| Some(text_of(&value).trim_start_matches(&text_of(&start)).into()))),
+    (
+        "only",
+        With(|value, kept| Some(text_of(&value).replace(|next| !text_of(&kept).contains(next), "").into())),
+    ),
     ("entities", Plain(|value, _| replaced(&value, &[("&", "&amp;"), ("<", "&lt;"), (">", "&gt;")]))),
     ("quoted", Plain(|value, _| replaced(&value, &[("\\", "\\\\"), ("'", "\\'")]))),
     ("unmention", Plain(|value, _| Ok(Some(unmention(&text_of(&value)).into())))),
@@ -142,25 +146,37 @@ fn merge(mut value: Value, more: Value) -> Option<Value> {
     Some(value)
 }
 
-/// All that has this name, however deep, in order.
-fn find(value: &Value, name: &str) -> Vec<Value> {
-    let within =
-        |(key, inner): (&String, &Value)| if key == name { vec![inner.clone()] } else { find(inner, name) };
+/// All that is at any of these paths from any depth, in order.
+fn find(value: &Value, paths: &str) -> Vec<Value> {
+    let within = |(key, inner): (&String, &Value)| {
+        let mut paths_here =
+            paths.split(' ').map(|path| Vec::from_iter(path.split('.'))).filter(|path| path[0] == key);
+        paths_here
+            .find_map(|path| look_up(inner, &path[1..]))
+            .map_or_else(|| find(inner, paths), |found| vec![found])
+    };
     match value {
-        Value::Array(items) => items.iter().flat_map(|item| find(item, name)).collect(),
+        Value::Array(items) => items.iter().flat_map(|item| find(item, paths)).collect(),
         Value::Object(fields) => fields.iter().flat_map(within).collect(),
         _ => Vec::new(),
     }
 }
 
-/// Puts an invisible joiner after each `@` that starts a word, so that mail addresses stay whole.
+/// Puts an invisible joiner after each `@` that starts a name, so that mail addresses and links stay whole.
 fn unmention(text: &str) -> String {
-    let mut before = ' ';
-    let defused = text.chars().flat_map(|next| {
-        let starts_word = !std::mem::replace(&mut before, next).is_alphanumeric();
-        [Some(next), (next == '@' && starts_word).then_some('\u{2060}')]
-    });
-    defused.flatten().collect()
+    let defuse = |word: &str| {
+        let (mut before, mut defused) = (' ', String::new());
+        for next in word.chars() {
+            defused.push(next);
+            defused.extend((next == '@' && !before.is_alphanumeric()).then_some('\u{2060}'));
+            before = next;
+        }
+        defused
+    };
+    let is_link = |word: &str| word.starts_with("https://") || word.starts_with("http://");
+    text.split_inclusive(char::is_whitespace)
+        .map(|word| if is_link(word) { word.to_owned() } else { defuse(word) })
+        .collect()
 }
 
 /// The date as it is written, whatever time follows.
@@ -170,7 +186,7 @@ fn day(value: Value, _: Scope) -> Filled {
 }
 
 fn is_bare_date(value: &Value) -> bool {
-    !text_of(value).contains(':')
+    text_of(value).trim().len() <= "2031-03-09".len()
 }
 
 /// A time without an offset is in the agent's zone.

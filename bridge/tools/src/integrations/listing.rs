@@ -113,6 +113,10 @@ impl Listing<'_> {
         let cursor_bytes =
             [&place.cursor, &page.next].into_iter().flatten().map(String::len).max().unwrap_or(0);
         while let Some((index, shown)) = looks.try_next().await? {
+            // It was deleted after it was listed.
+            if shown.is_null() {
+                continue;
+            }
             let bytes = shown.to_string().len() + 1;
             if bytes + cursor_bytes > self.room && !self.shown.is_empty() {
                 return Ok(Some(index));
@@ -160,7 +164,7 @@ async fn look_closer(
     let mut call = scope.call.clone();
     call["item"] = item.clone();
     let closer = exchange.send(each, &call, &Map::new()).await?.reply;
-    Ok((index, pick(tool, scope.at(&closer))?))
+    Ok((index, if closer.is_null() { closer } else { pick(tool, scope.at(&closer))? }))
 }
 
 async fn inbox(exchange: &Exchange<'_>) -> Result<Value, String> {

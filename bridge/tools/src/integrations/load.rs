@@ -16,6 +16,7 @@ use url::Url;
 use super::call::ManifestTool;
 use super::manifest::{Manifest, Tool};
 use super::signature::{Signature, is_name};
+use super::template::{Base, Shape};
 use super::{Catalog, Service, SharedService};
 use crate::Variables;
 use crate::service::parse_base_url;
@@ -175,7 +176,14 @@ fn describe(service: &SharedService) -> Result<Integration, String> {
     let tool = |(name, tool): (&String, &Tool)| {
         describe_tool(service, name, tool).map_err(|why| format!("[tools.{name}] {why}"))
     };
-    let tokens = service.token_names();
+    let (tokens, manifest) = (service.token_names(), &service.manifest);
+    // With a slip here, no rule would ever match.
+    let named = manifest.subject.iter().flat_map(Shape::templates).flat_map(|it| it.paths(Base::Root));
+    let defined =
+        || manifest.tools.values().flat_map(|tool| tool.parameters.keys()).chain(manifest.parameters.keys());
+    if let Some(name) = named.filter_map(<[_]>::first).find(|name| !defined().any(|known| known == *name)) {
+        return Err(format!("`{name}` in `subject` is not among the `parameters`"));
+    }
     Ok(Integration {
         name: service.name.clone(),
         summary: service.manifest.summary.clone(),

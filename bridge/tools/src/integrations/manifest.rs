@@ -73,6 +73,7 @@ pub struct Errors {
     pub warnings: Option<Shape>,
     pub unauthorized: Vec<String>,
     pub throttled: Vec<String>,
+    pub failed: Vec<String>,
     pub wait: Option<Template>,
     /// Advice, by the words of an error that call for it.
     pub advice: BTreeMap<String, String>,

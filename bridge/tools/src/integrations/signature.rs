@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use http::HeaderName;
 use serde_json::{Map, Value, json};
 
 use super::listing::{DEFAULT_LIMIT, MAX_LIMIT};
@@ -172,6 +173,11 @@ fn check_form(tool: &Tool, manifest: &Manifest) -> Result<(), String> {
     ];
     if let Some((_, fault)) = faults.into_iter().find(|(is_so, _)| *is_so) {
         return Err(fault.to_owned());
+    }
+    let tables =
+        others().chain([tool]).map(|it| &it.headers).chain([&manifest.headers]).chain(&manifest.auth.headers);
+    if let Some(name) = tables.flat_map(Shapes::keys).find(|name| HeaderName::try_from(*name).is_err()) {
+        return Err(format!("{name:?} cannot be a header's name"));
     }
     tool.paging.iter().chain(&manifest.paging).try_for_each(check_paging)
 }

@@ -28,7 +28,7 @@ pub struct Status {
     /// Where to get them.
     pub help: Option<String>,
     pub tools: Vec<String>,
-    /// Those of them that the agent can call now.
+    /// Those of them that the agent has a token for, and may call.
     pub usable_tools: Vec<String>,
 }
 
@@ -46,17 +46,16 @@ impl Catalog {
 
 impl Service {
     fn status(&self, integration: &Integration, holder: Holder, agent: Option<&Agent>) -> Status {
-        let (credentials, can_connect) =
-            (integration.credentials(holder), self.oauth_client(agent).is_some());
+        let (is_barred, credentials) =
+            (integration.is_barred(holder.settings), integration.credentials(holder));
+        let can_connect = !is_barred && self.oauth_client(agent).is_some();
         let (name, token) = (&self.name, &self.token_name);
         let owner = agent.filter(|_| credentials == Some(Whose::Own));
         let unset: Vec<_> =
             self.other_secrets().filter(|secret| self.secret(owner, secret).is_none()).collect();
         let connect = if can_connect { "connect an account, or " } else { "" };
         let missing = match credentials {
-            _ if holder.settings.integrations.as_ref().is_some_and(|globs| !globs.matches(name)) => {
-                Some(format!("add {name} to the `integrations` setting"))
-            }
+            _ if is_barred => Some(format!("add {name} to the `integrations` setting")),
             None if integration.operator_has_credentials => {
                 Some(format!("{connect}set the secret {token}, or share the operator's with `granted_tools`"))
             }
@@ -74,7 +73,12 @@ impl Service {
             credentials,
             missing,
             can_connect,
-            secrets: [token.as_str()].into_iter().chain(self.other_secrets()).map(str::to_owned).collect(),
+            secrets: integration
+                .tokens
+                .iter()
+                .cloned()
+                .chain(self.other_secrets().map(str::to_owned))
+                .collect(),
             help: self.manifest.auth.help.clone(),
             tools: integration.tools.iter().map(|tool| tool.schema.name.clone()).collect(),
             usable_tools: usable.map(|tool| tool.schema.name.clone()).collect(),

@@ -129,6 +129,8 @@ fn a_slip_in_a_manifest_is_named() {
         (tool("request = 'GET /a'\njson = {}"), "a GET has none"),
         (tool("request = 'POST /a'\nitems = '{.}'"), "needs `reads = true`"),
         (tool("request = 'GET /a'\nitems = '{.}'\npaging = { cursor = 'c' }"), "exactly one of"),
+        (tool("request = 'GET /a'\nheaders.'X Api' = 'b'"), "\"X Api\" cannot be a header"),
+        (format!("subject = '{{acount}}'\n{}", tool("request = 'GET /a'")), "`acount` in `subject`"),
         (tool(""), "either a `request` or"),
         (format!("like = 'gmial'\n{}", tool("request = 'GET /a'")), "names no bundled service"),
         (format!("hosts = ['https://a.example']\n{}", tool("request = 'GET /a'")), "`hosts` takes names"),
@@ -155,7 +157,7 @@ fn templates_keep_types_and_leave_out_what_is_absent() {
         (json!("{{{text}}}"), json!("{{n} | ??}")),
         (json!("{gone ?? no|then:'a' ?? '}|??'}"), json!("}|??")),
         (json!(["{list.a}", "{list.1.a.0}", "{list.b}"]), json!([[1, 2, 3], 3])),
-        (json!("{list|find:'a'|count}"), json!(2)),
+        (json!("{.|find:'no a.0'}"), json!([false, 1, 3])),
     ];
     for (shape, expected) in cases {
         assert_eq!(fill(shape, root.clone()), Ok(expected));
@@ -168,6 +170,9 @@ fn filters_keep_text_text_and_times_in_the_agents_zone() {
         ("entities", "<!channel> & co", "&lt;!channel&gt; &amp; co"),
         ("quoted", r"a\' or '", r"a\\\' or \'"),
         ("unmention", "@ann (@bo) a@b.example", "@\u{2060}ann (@\u{2060}bo) a@b.example"),
+        ("unmention", "https://a.example/@ann /@bo", "https://a.example/@ann /@\u{2060}bo"),
+        ("only:'0123456789'", "+1 (555) 01-23", "15550123"),
+        ("if_time|instant", "2031-07-01T12", "2031-07-01T10:00:00Z"),
         ("instant", "2031-07-01T12:00", "2031-07-01T10:00:00Z"),
         ("instant", "2031-01-01", "2030-12-31T23:00:00Z"),
         ("instant", "2031-01-01 12:00:00.5-05:00", "2031-01-01T17:00:00Z"),
@@ -209,20 +214,22 @@ fn nothing_in_a_letter_adds_a_header() {
 }
 
 #[test]
-fn mail_is_read_in_its_own_encoding_and_html_as_markdown() {
+fn mail_is_read_in_its_own_encoding_and_html_as_text() {
     let part = |kind: &str, charset: &str, bytes: &[u8]| {
         let headers = json!([{"name": "Content-Type", "value": format!("{kind}; charset=\"{charset}\"")}]);
         json!({"mimeType": kind, "headers": headers, "body": {"data": BASE64_URL_SAFE.encode(bytes)}})
     };
     let text = |parts: Value| fill(json!("{.|mail_text}"), json!({"parts": [{"parts": parts}]})).unwrap();
-    let html = part("text/html", "utf-8", b"<style>p{}</style><p><b>Hi</b></p>");
+    let html = part(
+        "text/html",
+        "utf-8",
+        b"<style>p{}</style><p><b>Hi</b> &amp;\n <a href=//a.example>bye</a></p><tr><td>1<td>2",
+    );
     assert_eq!(text(json!([part("text/plain", "ISO-8859-1", b"caf\xe9\r\n"), html])), "café\n");
     assert_eq!(text(json!([part("text/plain", "ISO-8859-1", "café".as_bytes())])), "café");
-    assert_eq!(text(json!([html])), "**Hi**");
-    let nested = format!("{}deep", "<b>".repeat(100_000));
-    assert!(
-        text(json!([part("text/html", "utf-8", nested.as_bytes())])).as_str().unwrap().contains("very long")
-    );
+    assert_eq!(text(json!([html])), "Hi & bye (//a.example)\n1 2");
+    let nested = format!("{}{}", "<blockquote>".repeat(10_000), "x<br>".repeat(10_000));
+    assert_eq!(text(json!([part("text/html", "utf-8", nested.as_bytes())])), ["x"; 10_000].join("\n"));
 }
 
 #[test]

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{Offer, Risk, Subject, Tool, number};
 
@@ -23,6 +23,8 @@ pub struct HttpRequest {
     /// The text to send.
     pub body: Option<String>,
     /// A secret's name. It goes as a bearer token, or in place of {secret} in a header or the URL.
+    #[serde(default, deserialize_with = "unless_blank")]
+    #[schemars(with = "Option<String>", !default)]
     pub secret: Option<String>,
     /// Seconds for the whole exchange.
     #[serde(default = "number::<30>")]
@@ -68,6 +70,11 @@ pub enum Incomplete {
     TooLarge,
     /// The connection ended early, or the compressed data is damaged.
     Broken,
+}
+
+/// Models fill what they do not need with blanks.
+fn unless_blank<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    Ok(Option::<String>::deserialize(deserializer)?.filter(|name| !name.trim().is_empty()))
 }
 
 impl Tool for HttpRequest {
