@@ -173,7 +173,7 @@ pub enum SandboxError {
 /// Why a stream could not be read whole. It reads on from the name of what was read.
 #[derive(Debug, thiserror::Error)]
 pub enum Unread {
-    #[error("is over the limit of {}", gangway_protocol::text::size(*.0 as u64))]
+    #[error("is over {}", gangway_protocol::text::size(*.0 as u64))]
     TooLarge(usize),
     #[error("broke off: {0}")]
     Broken(#[from] io::Error),

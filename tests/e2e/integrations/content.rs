@@ -149,7 +149,7 @@ async fn files_move_both_ways_within_the_agents_permissions() {
     rig.agent
         .configure(json!({"rules": [{"tool": "file_read", "match": "/root/key", "decision": "deny"}]}))
         .await;
-    for (path, words) in [("../key", "denies it"), ("big", "over the limit"), ("none", "none")] {
+    for (path, words) in [("../key", "denies it"), ("big", "is over 50"), ("none", "none")] {
         let result = chat.call("google_drive_upload_file", json!({"file_path": path})).await;
         assert_has!(result["content"], words);
     }

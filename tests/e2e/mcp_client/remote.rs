@@ -98,7 +98,7 @@ async fn check_headers_and_limits(remote: &Remote, agent: &Agent) {
         check_resources(agent, server).await;
         assert_has!(
             said(agent, &format!("mcp__{server}__flood"), json!({"size": 9_000_000})).await,
-            "the limit of 8"
+            "over 8"
         );
         assert_eq!(sum(agent, server).await, "5");
     }
