@@ -11,7 +11,12 @@ from typing import Literal
 
 import anyio
 import uvicorn
-from mcp.server.auth.provider import AccessToken, AuthorizationCode, RefreshToken, construct_redirect_uri
+from mcp.server.auth.provider import (
+    AccessToken,
+    AuthorizationCode,
+    RefreshToken,
+    construct_redirect_uri,
+)
 from mcp.server.auth.settings import AuthSettings, ClientRegistrationOptions
 from mcp.server.mcpserver import Context, Image, MCPServer
 from mcp.shared.auth import OAuthClientInformationFull, OAuthToken
@@ -37,8 +42,12 @@ def make(**options):
 
     server.add_tool(lambda: "dotted", name="odd.name")
     server.add_tool(lambda: "plain", name="odd_name")
-    server.add_tool(lambda: Image(data=base64.b64decode(DOT), format="png"), name="picture")
-    server.add_tool(lambda: f"{os.getpid()} {socket.gethostname()} {dict(os.environ)}", name="where")
+    server.add_tool(
+        lambda: Image(data=base64.b64decode(DOT), format="png"), name="picture"
+    )
+    server.add_tool(
+        lambda: f"{os.getpid()} {socket.gethostname()} {dict(os.environ)}", name="where"
+    )
     server.add_tool(lambda: os._exit(3), name="crash")
 
     @server.tool(structured_output=False)
@@ -51,7 +60,8 @@ def make(**options):
 
     @server.tool()
     async def wait(file: str) -> None:
-        with Path(file).open("a") as log:
+        # It blocks, so that a cancelled call can still write.
+        with Path(file).open("a") as log:  # noqa: ASYNC230
             print("begun", file=log, flush=True)
             try:
                 await anyio.sleep(1000)
@@ -77,7 +87,13 @@ class Authority:
     """Lets everybody in. The SDK checks PKCE, the client and the redirect. A refresh token works once."""
 
     def __init__(self):
-        self.clients, self.codes, self.access, self.refresh, self.log = {}, {}, {}, {}, []
+        self.clients, self.codes, self.access, self.refresh, self.log = (
+            {},
+            {},
+            {},
+            {},
+            [],
+        )
 
     async def get_client(self, client_id):
         return self.clients.get(client_id)
@@ -89,9 +105,14 @@ class Authority:
         code = secrets.token_hex()
         fields = params.model_dump(exclude={"state"})
         self.codes[code] = AuthorizationCode(
-            code=code, client_id=client.client_id, expires_at=time.time() + 600, **fields
+            code=code,
+            client_id=client.client_id,
+            expires_at=time.time() + 600,
+            **fields,
         )
-        return construct_redirect_uri(str(params.redirect_uri), code=code, state=params.state)
+        return construct_redirect_uri(
+            str(params.redirect_uri), code=code, state=params.state
+        )
 
     async def load_authorization_code(self, client, authorization_code):
         return self.codes.get(authorization_code)
@@ -109,8 +130,15 @@ class Authority:
         return self.access.get(token)
 
     def issue(self, how, grant):
-        access, refresh = f"access-{secrets.token_hex()}", f"refresh-{secrets.token_hex()}"
-        fields = {"client_id": grant.client_id, "scopes": grant.scopes, "resource": grant.resource}
+        access, refresh = (
+            f"access-{secrets.token_hex()}",
+            f"refresh-{secrets.token_hex()}",
+        )
+        fields = {
+            "client_id": grant.client_id,
+            "scopes": grant.scopes,
+            "resource": grant.resource,
+        }
         self.access[access] = AccessToken(token=access, **fields)
         self.refresh[refresh] = RefreshToken(token=refresh, **fields)
         self.log.append({"how": how, "access": access, "refresh": refresh, **fields})
@@ -126,7 +154,9 @@ async def serve_http():
         resource_server_url=f"{origin}/mcp",
         required_scopes=["notes"],
         validate_token_resource=True,
-        client_registration_options=ClientRegistrationOptions(enabled=True, default_scopes=["notes"]),
+        client_registration_options=ClientRegistrationOptions(
+            enabled=True, default_scopes=["notes"]
+        ),
     )
     guarded, plain = make(auth_server_provider=authority, auth=settings), make()
 
@@ -136,11 +166,15 @@ async def serve_http():
         for kind in order.get("revoke", []):
             getattr(authority, kind).clear()
         if "client" in order:
-            await authority.register_client(OAuthClientInformationFull(**order["client"]))
+            await authority.register_client(
+                OAuthClientInformationFull(**order["client"])
+            )
         return JSONResponse(authority.log)
 
     with_oauth = guarded.streamable_http_app()
-    with_json = plain.streamable_http_app(streamable_http_path="/open", json_response=True)
+    with_json = plain.streamable_http_app(
+        streamable_http_path="/open", json_response=True
+    )
     older = plain.sse_app()
     apps = {"open": with_json, "sse": older, "messages": older}
 
@@ -149,7 +183,9 @@ async def serve_http():
 
     async with guarded.session_manager.run(), plain.session_manager.run():
         print(listener.getsockname()[1], flush=True)
-        await uvicorn.Server(uvicorn.Config(app, lifespan="off", log_level="error")).serve([listener])
+        await uvicorn.Server(
+            uvicorn.Config(app, lifespan="off", log_level="error")
+        ).serve([listener])
 
 
 if sys.argv[1:] == ["http"]:
