@@ -53,12 +53,25 @@ async fn no_route_of_the_document_opens_to_no_key_a_wrong_key_or_another_agents(
             match statuses[..] {
                 [401, 401, 403] if operation["security"].is_array() => {}
                 [401, 401, 200 | 400 | 404] if operation["security"].is_array() => shared.push(route),
-                [200 | 400, ..] if operation["security"].is_null() => keyless.push(route),
+                [200 | 400 | 403, ..] if operation["security"].is_null() => keyless.push(route),
                 _ => panic!("{method} {route}: {statuses:?}"),
             }
         }
     }
-    assert_eq!(keyless, ["/healthz", "/readyz", "/v1/link", "/v1/mcp-servers/callback"]);
+    keyless.sort();
+    keyless.dedup();
+    assert_eq!(
+        keyless,
+        [
+            "/healthz",
+            "/readyz",
+            "/v1/integrations/callback",
+            "/v1/integrations/{name}/webhook",
+            "/v1/integrations/{name}/webhook/{agent}",
+            "/v1/link",
+            "/v1/mcp-servers/callback"
+        ]
+    );
     shared.sort();
     assert_eq!(
         shared,

@@ -63,9 +63,9 @@ impl Catalog {
         bridge: &Bridge,
         inbox: Inbox<'_>,
     ) -> Result<(&Service, &Webhook, Option<Agent>), Error> {
-        let service = self.service(inbox.service)?;
+        // A stranger is not told which services and agents there are.
+        let service = self.service(inbox.service).map_err(|_| refusal())?;
         let owner = async |id: &AgentId| match bridge.agent(id).await {
-            // A stranger is not told which agents there are.
             Err(Error::NoSuchAgent(_)) => Err(refusal()),
             found => found,
         };
