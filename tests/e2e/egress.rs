@@ -11,7 +11,7 @@ use axum::routing::get;
 use gangway_tests::bridge::{Bridge, Setup};
 use gangway_tests::client::{Agent, content};
 use gangway_tests::site::Site;
-use gangway_tests::{assert_has, assert_lacks, eventually};
+use gangway_tests::{assert_has, assert_lacks, backend, eventually};
 use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -210,8 +210,10 @@ async fn root_has_no_way_out_and_cannot_change_the_network() {
     let bridge = Bridge::start().await;
     let agent = bridge.agent("a");
     assert_eq!(
-        agent.shell("ip -o link show up | cut -d: -f2; ls /sys/class/net/egress/brif").await,
-        " lo\n egress\n"
+        agent
+            .shell("ip -o link show up | grep -oP '^\\d+: \\K\\w+' | sort; ls /sys/class/net/egress/brif")
+            .await,
+        if backend::is_kubernetes() { "egress\neth0\nlo\n" } else { "egress\nlo\n" }
     );
     assert_has!(run(&agent, "ip link set egress down").await["content"], "Operation not permitted");
     // NET_ADMIN is bit 12 and NET_RAW bit 13.

@@ -3,30 +3,27 @@
 // Functions that tests share fail as tests do.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
-mod bots;
-mod browser;
-
-mod cli;
-
-mod editing;
-mod fairness;
-mod files;
-
-mod http_request;
-
-mod permissions;
-mod providers;
-
 mod admin;
 mod api;
+mod bots;
+mod bridges;
+mod browser;
+mod cli;
 mod console;
 mod crash;
+mod docker;
+mod editing;
 mod egress;
+mod fairness;
+mod files;
 mod git;
+mod http_request;
 mod idempotency;
 mod integrations;
 mod isolation;
+mod kubernetes;
 mod lifecycle;
+mod load;
 mod long;
 mod lsp;
 mod mcp;
@@ -37,8 +34,11 @@ mod openai;
 mod operations;
 mod own_keys;
 mod own_tools;
+mod permissions;
+mod postgres;
 mod previews;
 mod processes;
+mod providers;
 mod repl;
 mod research;
 mod restart;

@@ -31,7 +31,7 @@ const DESCRIBE_FILES: &str = r"
       find . -type f -exec cksum {} +; } | LC_ALL=C sort | cat -v";
 
 /// Runs a command, and returns all that it printed.
-async fn run(install: &Install, arguments: &[&str], code: i32) -> String {
+pub async fn run(install: &Install, arguments: &[&str], code: i32) -> String {
     let output = install.run(arguments).await;
     let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     assert_eq!(output.status.code(), Some(code), "{arguments:?}: {printed}");
@@ -45,11 +45,11 @@ fn script(folder: &Path, script: &str) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-async fn readiness(bridge: &Bridge) -> (StatusCode, Value) {
+pub async fn readiness(bridge: &Bridge) -> (StatusCode, Value) {
     outcome(bridge.client.http.get(format!("{}/readyz", bridge.client.url))).await
 }
 
-async fn becomes_unready(bridge: &Bridge, why: &str) {
+pub async fn becomes_unready(bridge: &Bridge, why: &str) {
     eventually(why, async || readiness(bridge).await.0 == StatusCode::SERVICE_UNAVAILABLE).await;
     assert_has!(readiness(bridge).await.1["error"]["message"], why);
 }

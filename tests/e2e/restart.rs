@@ -1,7 +1,7 @@
 //! A bridge that stops in mid-turn, and the one that follows it.
 
 use gangway_tests::provider::{Provider, Step};
-use gangway_tests::{assert_has, docker, eventually};
+use gangway_tests::{assert_has, backend, eventually};
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -26,7 +26,7 @@ async fn the_next_bridge_collects_the_real_result_and_finishes_the_queue() {
         let container = bridge.agent("a").container().await;
 
         bridge.stop(signal);
-        docker(&["exec", &container, "touch", "/root/go"]);
+        backend::exec(&container, &["touch", "/root/go"]);
         bridge.start_again().await;
 
         let conversation = bridge.agent("a").conversation("c");
@@ -50,13 +50,20 @@ async fn a_call_is_not_run_again_on_another_boot() {
     let container = bridge.agent("a").container().await;
 
     bridge.stop(Signal::KILL);
-    docker(&["restart", &container]);
+    match backend::is_kubernetes() {
+        // A pod never starts again.
+        true => backend::kill(&container),
+        false => drop(gangway_tests::docker(&["restart", &container])),
+    }
     bridge.start_again().await;
 
     assert_eq!(bridge.agent("a").conversation("c").wait(&turn).await["text"], "Checked.");
     let results = provider.seen().pop().unwrap().results;
     assert_has!(results[0].content, "The outcome is unknown: the sandbox stopped or restarted");
-    assert_eq!(results[1].content, "ran\n");
+    assert_eq!(
+        (results[1].content.lines().next(), results[1].content.matches("ran\n").count()),
+        (Some("ran"), 1)
+    );
 }
 
 #[tokio::test]

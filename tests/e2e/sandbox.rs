@@ -3,7 +3,7 @@
 use futures::future::join_all;
 use gangway_tests::bridge::{Bridge, Setup};
 use gangway_tests::client::content;
-use gangway_tests::{assert_has, docker, eventually};
+use gangway_tests::{assert_has, backend, eventually};
 use reqwest::{Method, StatusCode};
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -26,28 +26,26 @@ async fn simultaneous_first_calls_share_one_container_and_no_other_agent_or_inst
 
 #[tokio::test]
 async fn the_container_is_closed_off_and_limited() {
-    let bridge = Setup::default().agent("memory_mb = 512\ncpus = 0.5\npids = 200").start().await;
+    let bridge = Setup::default().agent("memory_mb = 512\ncpus = 0.5").start().await;
     let agent = bridge.agent("a");
     assert_has!(
         agent.call("terminal", json!({"command": "touch /.gangway/x"})).await["content"],
         "Read-only file system"
     );
     let container = agent.container().await;
-    let inspect = || serde_json::from_str::<Value>(&docker(&["inspect", &container])).unwrap()[0].clone();
-    let limits = || {
-        ["Memory", "MemorySwap", "CpuQuota", "PidsLimit"].map(|name| inspect()["HostConfig"][name].clone())
-    };
-
-    let host = &inspect()["HostConfig"];
-    assert_eq!((&host["NetworkMode"], &host["SecurityOpt"]), (&json!("none"), &json!(["no-new-privileges"])));
-    assert!(inspect()["Mounts"].as_array().unwrap().iter().all(|mount| mount["Type"] == "volume"));
-    assert_eq!(limits(), [512 << 20, 512 << 20, 50_000, 200]);
-    agent.configure(json!({"memory_mb": 1024, "cpus": 64, "pids": 300})).await;
-    assert_eq!(limits(), [1024 << 20, 1024 << 20, 6_400_000, 300]);
+    assert_has!(agent.shell("cat /proc/self/status").await, "NoNewPrivs:\t1");
+    assert_eq!(backend::limits(&container), [512, 500]);
+    agent.configure(json!({"memory_mb": 1024, "cpus": 64})).await;
+    assert_eq!(backend::limits(&container), [1024, 64_000]);
+    agent.configure(json!({"memory_mb": 256, "cpus": 1})).await;
+    assert_eq!(
+        (backend::limits(&container), agent.said("echo same").await.as_str()),
+        ([256, 1_000], "same\n")
+    );
 }
 
 #[tokio::test]
-async fn a_stop_keeps_everything_a_reset_keeps_home_and_a_wipe_nothing() {
+async fn a_stop_and_a_reset_keep_home_and_a_wipe_nothing() {
     let bridge = Bridge::start().await;
     let agent = bridge.agent("a");
     agent.configure(json!({})).await;
@@ -62,12 +60,12 @@ async fn a_stop_keeps_everything_a_reset_keeps_home_and_a_wipe_nothing() {
     );
 
     agent.stop_sandbox().await;
-    assert_eq!(
-        agent.sandbox().await,
-        json!({"state": "stopped", "container": running["container"], "usage": null})
-    );
-    assert_eq!(docker(&["inspect", "-f", "{{.State.ExitCode}}", &agent.container().await]), "0");
-    assert_eq!(present().await, "/opt/package\n/root/file\n");
+    let (container, kept) = match backend::is_kubernetes() {
+        true => (&Value::Null, "/root/file\n"),
+        false => (&running["container"], "/opt/package\n/root/file\n"),
+    };
+    assert_eq!(agent.sandbox().await, json!({"state": "stopped", "container": container, "usage": null}));
+    assert_eq!(present().await, kept);
 
     agent.reset_sandbox().await;
     assert_eq!(present().await, "/root/file\n");
@@ -75,7 +73,7 @@ async fn a_stop_keeps_everything_a_reset_keeps_home_and_a_wipe_nothing() {
     assert_eq!(present().await, "");
 
     assert_eq!(bridge.client.send(Method::DELETE, &agent.path, Value::Null).await.0, StatusCode::NO_CONTENT);
-    assert_eq!((bridge.install.containers().len(), bridge.install.volumes().len()), (0, 1));
+    assert_eq!((bridge.install.containers().len(), bridge.install.homes().len()), (0, 0));
 }
 
 #[tokio::test]
@@ -86,7 +84,7 @@ async fn the_runner_reaps_orphans_and_outlives_whatever_root_does() {
     eventually("no zombie is left", async || agent.shell("ps -eo stat | grep -c Z; true").await == "0\n")
         .await;
 
-    let started = || docker(&["inspect", "-f", "{{.State.StartedAt}}", &bridge.install.containers()[0]]);
+    let started = || backend::exec(&bridge.install.containers()[0], &["cut", "-d ", "-f22", "/proc/1/stat"]);
     let first_start = started();
     // Each of these also kills the link, so its result comes over the next one.
     for attack in [
@@ -102,7 +100,7 @@ async fn the_runner_reaps_orphans_and_outlives_whatever_root_does() {
     }
 
     let fill = "exec python3 -c 'import os, time\ntry:\n  while os.fork(): pass\nexcept OSError: print(\"full\")\ntime.sleep(99)'";
-    let full = agent.call("terminal", json!({"command": fill, "timeout": 3})).await;
+    let full = agent.call("terminal", json!({"command": fill, "timeout": 6})).await;
     assert_has!(full["content"], "full");
     assert_eq!(agent.shell("echo alive").await, "alive\n");
     assert_eq!(started(), first_start);
@@ -112,14 +110,14 @@ async fn the_runner_reaps_orphans_and_outlives_whatever_root_does() {
 async fn a_container_that_dies_costs_only_the_call_in_flight() {
     let bridge = Bridge::start().await;
     let agent = bridge.agent("a");
-    for ending in [["kill"].as_slice(), &["rm", "--force"]] {
-        let conversation = agent.conversation(ending[0]);
+    for (name, ending) in [("kill", backend::kill as fn(&str)), ("remove", backend::remove)] {
+        let conversation = agent.conversation(name);
         let mut events = conversation.follow(0).await;
         let calling =
             conversation.call("terminal", json!({"command": "echo ran >>runs; echo started; sleep 99"}));
         let (result, _) = tokio::join!(calling, async {
             events.through("call.output").await;
-            docker(&[ending, &[&agent.container().await]].concat())
+            ending(&agent.container().await);
         });
         assert!(result["is_error"] == true && result["details"]["outcome"] == "lost", "{result}");
         assert_has!(result["content"], "The outcome is unknown: the sandbox stopped or restarted");
@@ -141,7 +139,7 @@ async fn a_missing_image_is_named_in_the_result() {
 async fn purge_removes_what_the_install_made_and_nothing_else() {
     let mut bridge = Bridge::start().await;
     bridge.agent("a").shell("true").await;
-    let made = (bridge.install.containers(), bridge.install.volumes());
+    let made = (bridge.install.containers(), bridge.install.homes());
     let data = bridge.install.folder().join("data");
     std::fs::write(data.join("notes.txt"), "the operator's").unwrap();
 
@@ -152,8 +150,8 @@ async fn purge_removes_what_the_install_made_and_nothing_else() {
     assert_eq!(bridge.install.containers(), made.0);
 
     assert!(bridge.install.run(&["purge", "--yes"]).await.status.success());
-    let existing = docker(&["ps", "-aq"]) + &docker(&["volume", "ls", "-q"]);
-    assert!(made.1.len() == 2 && !made.0.iter().chain(&made.1).any(|name| existing.contains(name)));
+    assert_eq!((made.0.len(), made.1.len()), (1, 1));
+    assert_eq!([bridge.install.containers(), bridge.install.volumes()].concat(), [""; 0]);
     let left: Vec<_> = std::fs::read_dir(data).unwrap().map(|entry| entry.unwrap().file_name()).collect();
     assert_eq!(left, ["notes.txt"]);
 }

@@ -2,7 +2,7 @@
 
 use gangway_tests::bridge::{Bridge, Setup};
 use gangway_tests::client::{Agent, content};
-use gangway_tests::{assert_has, assert_lacks, docker, eventually};
+use gangway_tests::{assert_has, assert_lacks, eventually};
 use serde_json::{Value, json};
 
 async fn run(agent: &Agent, command: &str) -> Value {
@@ -222,29 +222,4 @@ async fn running_out_of_memory_is_named_and_spares_the_runner() {
     assert_eq!(ending(&result), ("out_of_memory", Some(137), true));
     assert_has!(result["content"], "limit of 128 MB (the `memory_mb` setting)");
     assert_eq!(agent.shell("cat /proc/self/oom_score_adj").await, "1000\n");
-}
-
-#[tokio::test]
-async fn the_shell_has_the_images_environment() {
-    let bridge = Bridge::start().await;
-    let agent = bridge.agent("a");
-    agent.shell(r"mkdir -p /opt/x/bin; printf '#!/bin/sh\necho from the image' >/opt/x/bin/x; chmod +x /opt/x/bin/x").await;
-    let container = agent.container().await;
-    let changes = ["ENV PATH=/opt/x/bin:/usr/bin:/bin", "USER nobody", "CMD [\"false\"]"];
-    let image = Image(docker(&["commit", "-c", changes[0], "-c", changes[1], "-c", changes[2], &container]));
-
-    let own = bridge.agent("own");
-    own.configure(json!({"image": image.0})).await;
-    assert_eq!(own.shell("x; id -u; touch ~/writable; echo $HOME").await, "from the image\n0\n/root\n");
-}
-
-struct Image(String);
-
-impl Drop for Image {
-    fn drop(&mut self) {
-        for container in docker(&["ps", "-aq", "--filter", &format!("ancestor={}", self.0)]).lines() {
-            docker(&["rm", "-f", container]);
-        }
-        docker(&["rmi", &self.0]);
-    }
 }

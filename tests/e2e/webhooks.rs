@@ -17,13 +17,13 @@ use serde_json::{Map, Value, json};
 
 /// Answers with the statuses planned, and then with 200.
 #[derive(Clone, Default)]
-struct Receiver {
+pub struct Receiver {
     planned: Arc<Mutex<VecDeque<u16>>>,
     heard: Arc<Mutex<Vec<(Value, String)>>>,
 }
 
 impl Receiver {
-    async fn serve(&self) -> Site {
+    pub async fn serve(&self) -> Site {
         let Self { planned, heard } = self.clone();
         let receive = async move |headers: HeaderMap, body: String| {
             let headers: Map<_, _> = headers
@@ -37,12 +37,12 @@ impl Receiver {
     }
 
     /// The headers and the body of the request of this number, from 1.
-    async fn request(&self, number: usize) -> (Value, String) {
+    pub async fn request(&self, number: usize) -> (Value, String) {
         eventually("a delivery comes", async || self.heard.lock().len() >= number).await;
         self.heard.lock()[number - 1].clone()
     }
 
-    async fn event(&self, number: usize) -> Value {
+    pub async fn event(&self, number: usize) -> Value {
         serde_json::from_str(&self.request(number).await.1).unwrap()
     }
 }

@@ -11,13 +11,15 @@ use sqlx::Connection;
 use tempfile::TempDir;
 
 use crate::client::{Agent, Client};
-use crate::{docker, eventually, services};
+use crate::{backend, eventually, postgres, services};
 
 pub const ADMIN_KEY: &str = "the-admin-key-of-the-tests";
 
 /// Each is at a closed port unless a test sets its variable, so that no test can reach the real one.
 const WEB_SERVICES: [&str; 6] = ["DUCKDUCKGO", "SEARXNG", "BRAVE", "TAVILY", "JINA", "JINA_READER"];
 const CLOSED_PORT: &str = "http://127.0.0.1:1";
+
+const DATABASE: &str = "GANGWAY_DATABASE";
 
 /// How a bridge is set up. Its sandboxes reach nothing but the routes given here.
 #[derive(Default)]
@@ -67,6 +69,16 @@ impl Setup {
         self
     }
 
+    /// Keeps the store in PostgreSQL, which lets [`Bridge::another`] join.
+    pub fn postgres(self) -> Self {
+        self.env(DATABASE, &postgres::new_store())
+    }
+
+    /// Keeps the store in SQLite, even in a run that is for PostgreSQL.
+    pub fn sqlite(self) -> Self {
+        self.env(DATABASE, "")
+    }
+
     /// Puts a file in the working folder.
     pub fn file(mut self, name: &str, content: impl Into<Vec<u8>>) -> Self {
         self.files.push((name.to_owned(), content.into()));
@@ -74,8 +86,14 @@ impl Setup {
     }
 
     /// Writes the install's files without starting it.
-    pub fn install(self) -> Install {
+    pub fn install(mut self) -> Install {
         let folder = tempfile::tempdir().unwrap();
+        if postgres::is_for_all() && self.environment.iter().all(|(name, _)| name != DATABASE) {
+            self = self.postgres();
+        }
+        if backend::is_kubernetes() {
+            self = self.on_kubernetes();
+        }
         let Self { top, agent, sandbox, tables, routes, environment, files } = self;
         let pool = if sandbox.contains("pool =") { "" } else { "pool = 0\n" };
         let configuration = format!(
@@ -88,7 +106,18 @@ impl Setup {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, content).unwrap();
         }
-        Install { folder, environment }
+        Install { folder, environment, is_guest: false }
+    }
+
+    fn on_kubernetes(self) -> Self {
+        let limits =
+            if self.sandbox.contains("allow_unenforced") { "" } else { "allow_unenforced = ['pids']" };
+        self.agent(&format!("image = '{}'", backend::SANDBOX_IMAGE))
+            .sandbox(&format!(
+                "backend = 'kubernetes'\nkubernetes.runner_image = '{}'\n{limits}",
+                backend::BRIDGE_IMAGE
+            ))
+            .env("KUBECONFIG", &std::env::var("KUBECONFIG").unwrap())
     }
 
     pub async fn start(self) -> Bridge {
@@ -100,11 +129,39 @@ impl Setup {
 pub struct Install {
     folder: TempDir,
     environment: Vec<(String, String)>,
+    /// Whether it is only the folder of a further bridge, and the install is another's to purge.
+    is_guest: bool,
 }
 
 impl Install {
     pub fn folder(&self) -> &Path {
         self.folder.path()
+    }
+
+    /// Changes a variable for the commands from now on.
+    pub fn set_env(&mut self, name: &str, value: &str) {
+        self.environment.push((name.to_owned(), value.to_owned()));
+    }
+
+    /// Replaces a text in `gangway.toml`.
+    pub fn edit_configuration(&self, old: &str, new: &str) {
+        let file = self.folder().join("gangway.toml");
+        fs::write(&file, fs::read_to_string(&file).unwrap().replace(old, new)).unwrap();
+    }
+
+    /// The URL of its store, if that is in PostgreSQL.
+    pub fn database(&self) -> Option<&str> {
+        let (_, url) = self.environment.iter().rfind(|(name, _)| name == DATABASE)?;
+        Some(url.as_str()).filter(|url| !url.is_empty())
+    }
+
+    /// The folder of a further bridge, set up as an operator would: the same configuration, and the same secret key.
+    pub fn guest(&self) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        fs::copy(self.folder().join("gangway.toml"), folder.path().join("gangway.toml")).unwrap();
+        let mut guest = Self { folder, environment: self.environment.clone(), is_guest: true };
+        guest.set_env("GANGWAY_SECRET_KEY_FILE", self.folder().join("data/secret.key").to_str().unwrap());
+        guest
     }
 
     pub async fn start(self) -> Bridge {
@@ -144,33 +201,45 @@ impl Install {
 
     /// The ids of this install's containers, running or not.
     pub fn containers(&self) -> Vec<String> {
-        self.labelled(&["ps", "--all"])
+        backend::containers(&self.id())
     }
 
     pub fn volumes(&self) -> Vec<String> {
-        self.labelled(&["volume", "ls"])
+        backend::volumes(&self.id(), &[])
     }
 
-    fn labelled(&self, list: &[&str]) -> Vec<String> {
+    /// The volumes that are a `/root`.
+    pub fn homes(&self) -> Vec<String> {
+        backend::volumes(&self.id(), &["gangway.sandbox"])
+    }
+
+    /// What its containers and volumes are labelled with.
+    pub fn id(&self) -> String {
         let log = self.log();
         let install = log
             .lines()
             .find_map(|line| Some(serde_json::from_str::<Value>(line).ok()?.get("install")?.clone()));
-        let filter =
-            format!("label=gangway.install={}", install.expect("no bridge has started").as_str().unwrap());
-        docker(&[list, &["--quiet", "--filter", &filter]].concat()).lines().map(str::to_owned).collect()
+        install.expect("no bridge has started").as_str().unwrap().to_owned()
     }
 
     /// Changes the store behind the bridge's back, to make time pass or a write fail.
     pub async fn sql(&self, statement: &str) {
         sqlx::any::install_default_drivers();
-        let url = format!("sqlite://{}/data/gangway.db", self.folder().display());
+        let file = || format!("sqlite://{}/data/gangway.db", self.folder().display());
+        let url = self.database().map_or_else(file, str::to_owned);
         let mut store = sqlx::AnyConnection::connect(&url).await.unwrap();
         sqlx::raw_sql(sqlx::AssertSqlSafe(statement)).execute(&mut store).await.unwrap();
         store.close().await.unwrap();
     }
 
     pub fn assert_not_on_disk(&self, secret: &str) {
+        if let Some(url) = self.database() {
+            let dump = crate::printed_by(
+                "pg_dump",
+                &[url, "--schema", &postgres::psql(url, "SELECT current_schema")],
+            );
+            assert!(!dump.contains(secret), "the database holds {secret}");
+        }
         for file in fs::read_dir(self.folder().join("data")).unwrap().map(|entry| entry.unwrap().path()) {
             assert!(
                 !String::from_utf8_lossy(&fs::read(&file).unwrap()).contains(secret),
@@ -201,7 +270,7 @@ impl Drop for Install {
         if std::thread::panicking() {
             eprintln!("--- the bridge's log ---\n{}", self.log());
         }
-        if self.folder().join("data").exists() {
+        if self.folder().join("data").exists() && !self.is_guest {
             let purged = self.command(&["purge", "--yes"]).output().unwrap();
             let is_clean = purged.status.success() || std::thread::panicking();
             assert!(is_clean, "purge failed: {}", String::from_utf8_lossy(&purged.stderr));
@@ -230,9 +299,27 @@ impl Bridge {
         self.process.0.id()
     }
 
+    /// A further bridge of the same install. It must be dropped before this one.
+    pub async fn another(&self) -> Self {
+        self.install.guest().start().await
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        rustix::process::kill_process(Pid::from_child(&self.process.0), signal).unwrap();
+    }
+
+    /// Lets a bridge go on that was frozen past its lease, and waits until it has started anew, on another port.
+    pub async fn thaw(&mut self) {
+        let address_file = self.install.folder().join("data/address");
+        fs::remove_file(&address_file).unwrap();
+        self.signal(Signal::CONT);
+        eventually("the bridge starts anew", async || address_file.exists()).await;
+        self.client = Client::new(fs::read_to_string(address_file).unwrap().trim(), ADMIN_KEY);
+    }
+
     /// Sends the bridge a signal and waits for it to end.
     pub fn stop(&mut self, signal: Signal) -> std::process::ExitStatus {
-        rustix::process::kill_process(Pid::from_child(&self.process.0), signal).unwrap();
+        self.signal(signal);
         self.process.0.wait().unwrap()
     }
 

@@ -3,8 +3,8 @@
 
 use std::path::PathBuf;
 
+use crate::backend;
 use crate::client::Agent;
-use crate::docker;
 
 #[derive(Clone, Copy)]
 pub enum Extra {
@@ -38,7 +38,10 @@ impl Extra {
         let source = cache().join("gangway/extras").join(source);
         assert!(source.is_dir(), "{} is missing: run the tests with tests/run", source.display());
         agent.shell(&format!("mkdir -p {target}")).await;
-        docker(&["cp", &format!("{}/.", source.display()), &format!("{}:{target}", agent.container().await)]);
+        backend::copy_in(
+            &format!("{}/.", source.display()),
+            &format!("{}:{target}", agent.container().await),
+        );
         agent.shell(&format!("cd /usr/local/bin; {finish}")).await;
     }
 }

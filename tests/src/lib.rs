@@ -3,6 +3,7 @@
 // All of this is test code, in which a panic is the way to fail.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+pub mod backend;
 pub mod bridge;
 pub mod chat;
 pub mod client;
@@ -11,6 +12,7 @@ pub mod engine;
 pub mod extras;
 pub mod git_server;
 pub mod host_network;
+pub mod postgres;
 pub mod provider;
 pub mod python;
 pub mod services;
@@ -34,9 +36,15 @@ pub async fn eventually(what: &str, mut check: impl AsyncFnMut() -> bool) {
 
 /// Runs the Docker client and returns what it printed.
 pub fn docker(arguments: &[&str]) -> String {
+    printed_by("docker", arguments)
+}
+
+/// Runs a program that must succeed.
+pub fn printed_by(program: &str, arguments: &[&str]) -> String {
+    let output = std::process::Command::new(program).args(arguments).output();
     let output =
-        std::process::Command::new("docker").args(arguments).output().expect("docker is not installed");
-    assert!(output.status.success(), "docker {arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
+        output.unwrap_or_else(|error| panic!("cannot run {program} ({error}): run the tests with tests/run"));
+    assert!(output.status.success(), "{program} {arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8_lossy(&output.stdout).trim().to_owned()
 }
 

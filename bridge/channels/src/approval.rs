@@ -186,8 +186,7 @@ impl Channel {
             Request::Question(question) => question.choices.get(index).cloned().map(Answer::Text),
         };
         let by = Answerer { name: self.author(from), is_admin };
-        self.bridge.answer(&record.agent, &id, answer.ok_or_else(unknown)?, by).await?;
-        Ok(())
+        self.agents.answer(&record.agent, id, answer.ok_or_else(unknown)?, by).await
     }
 }
 

@@ -5,12 +5,14 @@ use std::time::{Duration, Instant};
 
 use gangway_core::Bridge;
 use gangway_core::mailbox::Mailbox;
+use gangway_core::ownership::Duty;
 use gangway_core::store::StoreError;
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tracing::Instrument;
 
+use crate::agents::Agents;
 use crate::config::{ChannelConfig, Setup};
 use crate::intake::Intake;
 use crate::lanes::Lanes;
@@ -43,7 +45,9 @@ pub struct Channel {
     pub identity: Identity,
     /// What the mailbox files this bot's things under. Another token's bot finds none of them.
     pub bot: String,
+    /// For reading. All else goes through `agents`.
     pub bridge: Bridge,
+    pub agents: Agents,
     pub mailbox: Arc<dyn Mailbox>,
     pub health: Arc<Health>,
     /// One for each person, whose messages so reach their agent in order.
@@ -57,7 +61,7 @@ pub struct Channel {
 pub struct Backoff(Duration);
 
 impl Channels {
-    /// Returns at once. A platform that is down delays nothing else.
+    /// Returns at once. A platform that is down delays nothing else. Of several bridges, one at a time runs them.
     pub fn start(setups: Vec<Setup>, bridge: &Bridge, mailbox: Arc<dyn Mailbox>) -> Self {
         let start = |setup: Setup| {
             let health = Arc::new(Health::new(setup.name));
@@ -68,6 +72,10 @@ impl Channels {
         let healths = setups.into_iter().map(start).collect();
         tokio::spawn(expire(mailbox.clone()));
         Self { mailbox, healths }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.healths.is_empty()
     }
 
     pub async fn statuses(&self) -> Result<Vec<Status>, StoreError> {
@@ -81,6 +89,10 @@ async fn run(
     mailbox: Arc<dyn Mailbox>,
     health: Arc<Health>,
 ) {
+    if insist(|| bridge.records.ownership.acquire(&Duty::Bots)).await.is_none() {
+        return;
+    }
+    health.begin();
     let mut backoff = Backoff::default();
     let identity = loop {
         match platform.identify().await {
@@ -99,6 +111,7 @@ async fn run(
         platform,
         identity,
         bot,
+        agents: Agents(bridge.clone()),
         bridge,
         mailbox,
         health,

@@ -4,7 +4,6 @@ use gangway_core::Error;
 use gangway_core::conversation::ConversationKey;
 use gangway_core::model::ModelName;
 use gangway_core::sandbox::SandboxState;
-use gangway_core::settings::Overrides;
 use gangway_core::turn::TurnStatus;
 use gangway_protocol::text;
 
@@ -77,7 +76,7 @@ impl Channel {
             }
             Command::Auto(wanted) => {
                 if let Some(is_on) = wanted {
-                    self.bridge.set_auto_approve(&key, is_on).await?;
+                    self.agents.set_auto_approve(&key.agent, key.conversation.clone(), is_on).await?;
                 }
                 let (state, other) = match self.is_auto_approved(&key).await {
                     true => ("on in this conversation: I only ask where the operator insists", "off"),
@@ -89,8 +88,7 @@ impl Channel {
                     .code(&format!("{prefix}auto {other}"))
             }
             Command::Forget => {
-                self.bridge.agent_for_write(&key.agent).await?;
-                let count = self.bridge.forget_rules(&key.agent, is_admin, |_| true).await?;
+                let count = self.agents.forget_rules(&key.agent, is_admin).await?;
                 reply.plain(&format!("Answers forgotten: {count}."))
             }
         })
@@ -143,7 +141,9 @@ impl Channel {
     async fn stop(&self, turns: Vec<Relayed>) -> Result<usize, Error> {
         // The newest first, so that none starts as the one before it ends.
         for turn in turns.iter().rev() {
-            self.bridge.cancel_turn(&turn.key, &turn.turn).await?;
+            self.agents
+                .cancel_turn(&turn.key.agent, turn.key.conversation.clone(), turn.turn.clone())
+                .await?;
         }
         Ok(turns.len())
     }
@@ -158,8 +158,8 @@ impl Channel {
                 None if agent.overrides.model.is_some() => self.bridge.check_default_model(&agent)?,
                 None => {}
             }
-            agent =
-                self.bridge.configure(&key.agent, |old| Overrides { model: model.map(Some), ..old }).await?;
+            self.agents.set_model(&key.agent, model).await?;
+            agent = self.bridge.agent(&key.agent).await?;
         }
         self.bridge.choose_model(&agent, None)
     }
@@ -170,7 +170,7 @@ impl Channel {
             .bridge
             .choose_model(&agent, None)
             .map_or_else(|error| format!("none: {error}"), |model| model.to_string());
-        let computer = match self.bridge.sandboxes.status(&agent).await?.state {
+        let computer = match self.agents.sandbox_state(&key.agent).await? {
             SandboxState::None => "not needed yet",
             SandboxState::Running => "running",
             SandboxState::Stopped => "asleep",

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use gangway_core::attachment::{Attachment, MAX_ATTACHMENTS};
+use gangway_core::Error;
+use gangway_core::attachment::MAX_ATTACHMENTS;
 use gangway_core::conversation::ConversationKey;
 use gangway_core::store::StoreError;
-use gangway_core::{Accepted, Error, NewMessage};
+use gangway_core::turn::TurnId;
 use gangway_protocol::text;
 
+use crate::agents::{FileContent, Said, as_passing};
 use crate::channel::{Channel, to_json};
 use crate::commands::Command;
 use crate::config::AgentPer;
@@ -48,12 +50,8 @@ impl Channel {
         let voice = errand.route.map_or(here, |route| Voice::new(self, &id, route.to));
         match reply {
             Ok(reply) => voice.say("reply", &reply).await?,
-            Err(Error::Store(
-                error @ (StoreError::Full | StoreError::Unavailable(_) | StoreError::Superseded),
-            )) => {
-                return Err(error);
-            }
             Err(error) => {
+                as_passing(&error).map_or(Ok(()), Err)?;
                 voice
                     .say("reply", &Document::default().plain(&sentence(format!("I cannot do that: {error}"))))
                     .await?
@@ -74,12 +72,10 @@ impl Channel {
     /// Starts another conversation there. `name` is the same at each attempt, so that a repeat does nothing more.
     pub async fn renew_conversation(&self, person: &Person, place: &Place, name: &str) -> Result<(), Error> {
         let (first, seat) = self.seat(person, place)?;
-        if let Ok(agent) = self.bridge.agent(&first.agent).await {
+        if self.bridge.agent(&first.agent).await.is_ok() {
             let (old, new) =
                 (self.conversation(person, place).await?, id(format!("{}:{name}", first.conversation))?);
-            let mut shelf = self.bridge.hold_shelf(&agent).await;
-            shelf.move_jobs(&old.conversation, &new).await?;
-            shelf.commit().await?;
+            self.agents.move_jobs(&first.agent, old.conversation, new).await?;
         }
         Ok(self.set_note(&seat, &name).await?)
     }
@@ -124,18 +120,19 @@ impl Channel {
             }
         };
         let voice = Voice::new(self, &errand.id, route.to.clone()).about(route.key.clone());
-        let accepted = match self.bridge.accepted_before(&route.key, &errand.seed.turn()).await? {
-            Some(accepted) => Some(accepted),
+        let own = errand.seed.turn();
+        let turn = match self.bridge.turn_of_message(&own).await? {
+            Some((turn, _)) => Some(turn),
             None => self.send(errand, &route, &voice).await?,
         };
-        let Some(accepted) = accepted.filter(|accepted| accepted.turn.id == errand.seed.turn()) else {
+        if turn.as_ref() != Some(&own) {
             return Ok(false);
-        };
-        self.relay(&errand.id, &errand.message.from, route, voice, accepted.turn.id);
+        }
+        self.relay(&errand.id, &errand.message.from, route, voice, own);
         Ok(true)
     }
 
-    async fn send(&self, errand: &Errand, route: &Route, voice: &Voice) -> Result<Option<Accepted>, Error> {
+    async fn send(&self, errand: &Errand, route: &Route, voice: &Voice) -> Result<Option<TurnId>, Error> {
         let Errand { message, seed, .. } = errand;
         let (mut preface, heard) = self.preface(message, route).await?;
         let (attachments, problems) = self.download(message).await;
@@ -146,25 +143,24 @@ impl Channel {
             _ => &message.text,
         };
         preface.extend(problems.iter().map(|problem| format!("\n[{problem}]")));
-        let new = NewMessage {
+        let said = Said {
             text: self.with_skill_as_slash(&route.key, text).await?,
             preface,
-            author: Some(self.author(&message.from)),
-            sender: Some(self.sender(&message.from)),
-            attachments,
-            reply_to: Some(self.reply_to(&message.from, &route.to.place)),
-            seed: Some(seed.clone()),
-            ..NewMessage::default()
+            author: self.author(&message.from),
+            sender: self.sender(&message.from),
+            files: attachments,
+            reply_to: self.reply_to(&message.from, &route.to.place),
+            seed: seed.clone(),
         };
-        let accepted = self.bridge.send(&route.key, new).await?;
+        let turn = self.agents.send(&route.key.agent, route.key.conversation.clone(), said).await?;
         if let Some(newest) = heard {
             self.set_heard(route, newest).await?;
         }
-        Ok(Some(accepted))
+        Ok(Some(turn))
     }
 
     /// A message's files, and a sentence on each that cannot be had.
-    async fn download(&self, message: &Message) -> (Vec<Attachment>, Vec<String>) {
+    async fn download(&self, message: &Message) -> (Vec<(String, FileContent)>, Vec<String>) {
         let (mut attachments, mut problems, mut room) = (Vec::new(), Vec::new(), MAX_ATTACHED_BYTES);
         for file in &message.files {
             let downloaded = match attachments.len() {
@@ -174,7 +170,7 @@ impl Channel {
             match downloaded {
                 Ok(data) => {
                     room = room.saturating_sub(data.len() as u64);
-                    attachments.push(Attachment::Data { name: file.name.clone(), data });
+                    attachments.push((file.name.clone(), FileContent(data.into())));
                 }
                 Err(why) => problems.push(format!("The file {:?} did not arrive: {why}.", file.name)),
             }

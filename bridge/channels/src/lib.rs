@@ -3,6 +3,7 @@
 //! A message goes through [`intake`], which stores it, to [`handle`], which starts its turn. [`relay`] follows the turn
 //! and puts what there is to say in the [`outbox`]. Each step can be done again after a crash without doing anything twice.
 
+mod agents;
 mod approval;
 mod channel;
 mod commands;
@@ -24,6 +25,7 @@ mod telegram;
 mod unprompted;
 mod voice;
 
+pub use self::agents::serve_errand;
 pub use self::channel::Channels;
 pub use self::config::{ChannelsConfig, Setup};
 pub use self::platform::Failure;

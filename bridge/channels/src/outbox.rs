@@ -4,8 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bytes::{Bytes, BytesMut};
-use futures::TryStreamExt;
+use bytes::Bytes;
 use gangway_core::conversation::ConversationKey;
 use gangway_core::event::now;
 use gangway_core::mailbox::{Delivery, Outgoing};
@@ -18,6 +17,7 @@ use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
 
+use crate::agents::FileContent;
 use crate::channel::{Backoff, Channel, from_json, insist};
 use crate::lanes::Lanes;
 use crate::markup::Document;
@@ -159,6 +159,8 @@ impl Channel {
         post: &Post,
     ) -> Result<Option<Failure>> {
         self.outbox.take_turn().await;
+        // A new message is recorded first, which a former owner cannot do. An edit is not.
+        self.bridge.records.ownership.confirm().await?;
         let edit = |post| async move { self.platform.edit(&to.place, message, &post).await };
         match as_plain_if_refused(post, edit).await {
             Err(failure @ Failure::Wait(_)) => return Ok(Some(failure)),
@@ -256,28 +258,16 @@ impl Channel {
             Content::Text(text) => return Ok(text.clone().into()),
             Content::InSandbox(path) => path,
         };
-        let agent = self
-            .bridge
-            .agent(&about.ok_or("it has no agent")?.agent)
-            .await
-            .map_err(|error| error.to_string())?;
-        let (file, mut pieces) =
-            self.bridge.sandboxes.download(&agent, path).await.map_err(|error| error.to_string())?;
-        let (manner, mut bytes) = (self.platform.manner(), BytesMut::new());
-        // The runner's word for the size is not trusted.
-        while file.size.max(bytes.len() as u64) <= manner.max_upload_bytes {
-            match pieces.try_next().await.map_err(|error| error.to_string())? {
-                Some(piece) => bytes.extend_from_slice(&piece),
-                None if bytes.is_empty() => return Err("it is empty".to_owned()),
-                None => return Ok(bytes.freeze()),
+        let (agent, manner) = (&about.ok_or("it has no agent")?.agent, self.platform.manner());
+        let downloaded = self.agents.download(agent, path.clone(), manner.max_upload_bytes).await;
+        match downloaded.map_err(|error| error.to_string())? {
+            Ok(FileContent(bytes)) if bytes.is_empty() => Err("it is empty".to_owned()),
+            Ok(FileContent(bytes)) => Ok(bytes.into()),
+            Err(size) => {
+                let most = text::size(manner.max_upload_bytes);
+                Err(format!("it has {}, and {} takes {most}", text::size(size), manner.title))
             }
         }
-        Err(format!(
-            "it has {}, and {} takes {}",
-            text::size(file.size),
-            manner.title,
-            text::size(manner.max_upload_bytes)
-        ))
     }
 
     /// What goes out in place of a file that cannot.
@@ -304,7 +294,7 @@ impl Channel {
         tracing::warn!(chat = letter.to.place.chat, detail = text, "a message was not delivered");
         if let Some(key) = &letter.about {
             // The outbox has it on record too, and the conversation may be gone.
-            let _ = self.bridge.add_notice(key, text).await;
+            let _ = self.agents.add_notice(&key.agent, key.conversation.clone(), text).await;
         }
     }
 }

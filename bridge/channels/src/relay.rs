@@ -6,14 +6,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::TryStreamExt;
 use gangway_core::Error;
 use gangway_core::conversation::ConversationKey;
 use gangway_core::event::{Event, EventKind, Seq};
 use gangway_core::message::ToolResult;
 use gangway_core::pending::{Approval, Pending, Request};
 use gangway_core::permissions::Cause;
-use gangway_core::store::StoreError;
+use gangway_core::store::{Page, StoreError};
 use gangway_core::turn::{StopReason, Turn, TurnId};
 use gangway_protocol::tools::Tool;
 use gangway_protocol::tools::send_file::{SendFile, SentFile};
@@ -21,6 +20,7 @@ use gangway_protocol::tools::web_screenshot::WebScreenshot;
 use tokio::sync::watch;
 use tracing::Instrument;
 
+use crate::agents::as_passing;
 use crate::approval;
 use crate::channel::{Channel, insist};
 use crate::intake::Route;
@@ -32,6 +32,9 @@ use crate::voice::Voice;
 
 /// Telegram shows it for five seconds.
 const TYPING_INTERVAL: Duration = Duration::from_secs(4);
+
+/// Few, since one event can hold megabytes of images.
+const EVENTS_AT_ONCE: u32 = 32;
 
 /// Tools whose work the person sees anyway.
 const SELF_EVIDENT: [&str; 3] = ["ask_user", "notify_user", SendFile::NAME];
@@ -106,21 +109,35 @@ impl Channel {
 impl Relay<'_> {
     /// Returns when the turn has finished, or its conversation is deleted.
     async fn follow(mut self, turn: &TurnId) -> Result<(), StoreError> {
-        let following = async {
-            let Some(accepted) = self.channel.bridge.accepted_before(&self.route.key, turn).await? else {
-                return Ok(());
-            };
-            let mut events = std::pin::pin!(accepted.events());
-            while let Some(Event { seq, kind, .. }) = events.try_next().await? {
-                if let Some(seq) = seq {
-                    self.take(seq, kind).await?;
+        match self.read_log(turn).await {
+            Err(error) => as_passing(&error).map_or(Ok(()), Err),
+            Ok(()) => Ok(()),
+        }
+    }
+
+    async fn read_log(&mut self, turn: &TurnId) -> Result<(), Error> {
+        let (Channel { bridge, agents, .. }, key) = (self.channel, &self.route.key);
+        let Some((turn, first)) = bridge.turn_of_message(turn).await? else { return Ok(()) };
+        let mut read = first - 1;
+        loop {
+            let (events, more) =
+                bridge.events(key, Page { after: Some(read), limit: EVENTS_AT_ONCE }).await?;
+            for Event { seq, kind, turn: of, .. } in events {
+                read = seq.unwrap_or(read);
+                if of.as_ref() != Some(&turn) {
+                    continue;
+                }
+                let is_last = matches!(kind, EventKind::TurnFinished(_));
+                self.take(read, kind).await?;
+                if is_last {
+                    return Ok(());
                 }
             }
-            Ok(())
-        };
-        match following.await {
-            Err(Error::Store(error)) => Err(error),
-            _ => Ok(()),
+            if more.is_none() {
+                // It fails if the conversation was deleted, even if another has taken its name.
+                bridge.turn(key, &turn).await?;
+                agents.wait_for_event(&key.agent, key.conversation.clone(), read).await?;
+            }
         }
     }
 

@@ -48,10 +48,14 @@ pub struct Checkup {
 impl Health {
     pub fn new(name: &'static str) -> Self {
         let (bot, last_contact, problem, undelivered) = Default::default();
-        let mut status =
+        let status =
             Status { name, bot, state: ChannelState::Connecting, last_contact, problem, undelivered };
-        status.enter(ChannelState::Connecting, None);
         Self(Mutex::new((status, String::new())))
+    }
+
+    /// A bridge that only stands by reports no metric, since it is not meant to be connected.
+    pub fn begin(&self) {
+        self.0.lock().0.enter(ChannelState::Connecting, None);
     }
 
     pub fn identified(&self, bot: &str, name: &str) {

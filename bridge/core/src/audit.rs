@@ -113,6 +113,9 @@ impl Records {
         let mut entries = Vec::new();
         for (id, counts) in pending {
             let Some(record) = self.store.agent(&id).await? else { continue };
+            if self.ownership.epoch_of(&id).is_none() {
+                continue;
+            }
             let redactor = self.agent_from(record)?.secrets.redactor();
             entries.extend(counts.into_iter().map(|(verdict, count)| {
                 let reason = verdict.reason.map(|reason| redactor.text(reason));

@@ -38,6 +38,9 @@ const JOB_INTERVAL: Duration = Duration::from_secs(1);
 /// How late a webhook can hear.
 const DELIVERY_INTERVAL: Duration = Duration::from_millis(500);
 
+/// How late the agents of a bridge that has lost its lease can be taken over.
+const OWNERSHIP_INTERVAL: Duration = Duration::from_secs(1);
+
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(10 * 60);
 
 /// Cheap to clone.
@@ -111,17 +114,16 @@ impl Bridge {
 
     /// Takes up what an earlier bridge left unfinished, and starts the upkeep of the store. Call it once, before serving.
     pub async fn resume(&self) -> Result<(), Error> {
-        for call in self.store.unfinished_direct_calls().await? {
-            let bridge = self.clone();
-            self.tasks.spawn(async move {
-                if let Err(error) = bridge.collect_direct_call(call).await {
-                    tracing::error!(%error, "cannot collect the result of an earlier call");
-                }
+        if self.records.ownership.is_shared() {
+            self.repeat(OWNERSHIP_INTERVAL, |bridge| async move { bridge.adopt_orphans().await });
+            self.repeat(OWNERSHIP_INTERVAL, |bridge| async move { bridge.release_idle_agents().await });
+            // A job that runs on another bridge leaves mail without a word to this one.
+            self.repeat(JOB_INTERVAL, |bridge| async move {
+                bridge.announce_mail();
+                Ok(())
             });
-        }
-        for key in self.store.conversations_with_unfinished_turns(None).await? {
-            let feed = self.feeds.get(&key);
-            self.ensure_worker(&feed, &mut *feed.work.lock().await);
+        } else {
+            self.take_up_all().await?;
         }
         self.repeat(FLUSH_INTERVAL, |bridge| async move { bridge.records.flush_verdicts().await });
         self.repeat(PENDING_INTERVAL, |bridge| async move { bridge.expire_pending().await });

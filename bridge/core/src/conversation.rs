@@ -113,6 +113,15 @@ impl Bridge {
         Ok((events, (read < newest).then_some(read)))
     }
 
+    /// Waits until the log has an event after this one, or is deleted.
+    pub async fn wait_for_event(&self, key: &ConversationKey, after: Seq) -> Result<(), Error> {
+        let mut follower = self.feeds.get(key).follow(self.store.clone());
+        while self.conversation(key).await?.last_seq <= after {
+            follower.changed().await;
+        }
+        Ok(())
+    }
+
     /// A picture in the result that an event holds.
     pub async fn image(&self, key: &ConversationKey, seq: Seq, index: usize) -> Result<Image, Error> {
         let event =

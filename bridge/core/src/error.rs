@@ -52,6 +52,16 @@ pub enum Error {
     ModelNotAllowed(ModelName),
     #[error("{0} messages are already waiting in this conversation: wait for them, or cancel them")]
     QueueFull(usize),
+    #[error(
+        "nothing was done, since the bridge that has this agent cannot be reached: the operator should check the \
+         bridges' [cluster] addresses"
+    )]
+    OwnerUnreachable,
+    #[error(
+        "the bridge that had this agent stopped while it was answering, so the outcome is unknown: try again, which \
+         is safe with the same Idempotency-Key"
+    )]
+    OwnerLost,
     #[error(transparent)]
     Model(#[from] ModelError),
     #[error(transparent)]

@@ -1,6 +1,6 @@
 //! A conversation while anything is happening in it: writing to its log, and telling those who follow it.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
@@ -46,6 +46,11 @@ impl Feeds {
             feeds.insert(key.clone(), Arc::downgrade(&feed));
             feed
         })
+    }
+
+    /// Those that have one.
+    pub fn agents(&self) -> HashSet<AgentId> {
+        self.0.lock().keys().map(|key| key.agent.clone()).collect()
     }
 
     pub fn of_agent(&self, agent: &AgentId) -> Vec<Arc<Feed>> {

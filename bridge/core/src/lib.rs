@@ -29,6 +29,7 @@ pub mod model;
 mod model_choice;
 pub mod outbound;
 pub mod output;
+pub mod ownership;
 pub mod pending;
 pub mod permissions;
 pub mod plan;

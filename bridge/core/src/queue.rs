@@ -253,8 +253,13 @@ impl Bridge {
         }
     }
 
+    /// The turn that the message whose seed gives this id started or answered, and the message's event.
+    pub async fn turn_of_message(&self, id: &TurnId) -> Result<Option<(TurnId, Seq)>, Error> {
+        Ok(self.store.turn_of_message(id).await?)
+    }
+
     /// What became of the message whose seed gives this id, if it was accepted.
-    pub async fn accepted_before(
+    pub(crate) async fn accepted_before(
         &self,
         key: &ConversationKey,
         id: &TurnId,

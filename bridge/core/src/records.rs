@@ -3,17 +3,21 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use gangway_protocol::secure::Seed;
+
 use crate::agent::{Agent, AgentId, SandboxId};
 use crate::audit::PendingVerdicts;
+use crate::ownership::Ownership;
 use crate::secrets::{Secrets, Vault};
 use crate::settings::Settings;
 use crate::shelf::Library;
-use crate::store::{AgentRecord, Change, Commit, Order, Page, Span, Store, StoreError};
+use crate::store::{AgentRecord, Change, Commit, Order, Page, Span, SpareRecord, Store, StoreError};
 use crate::usage::Charge;
 use crate::webhook::WebhookSecret;
 
 pub struct Records {
     pub defaults: Defaults,
+    pub ownership: Ownership,
     pub(crate) store: Arc<dyn Store>,
     pub(crate) vault: Vault,
     pub(crate) verdicts: PendingVerdicts,
@@ -43,11 +47,18 @@ impl Records {
     /// Fails if the store holds secrets that this vault's key does not open.
     pub async fn open(
         store: Arc<dyn Store>,
+        ownership: Ownership,
         vault: Vault,
         defaults: Defaults,
     ) -> Result<Arc<Self>, StoreError> {
-        let records =
-            Self { defaults, store, vault, verdicts: PendingVerdicts::default(), endings: Arc::default() };
+        let records = Self {
+            defaults,
+            ownership,
+            store,
+            vault,
+            verdicts: PendingVerdicts::default(),
+            endings: Arc::default(),
+        };
         records.store.any_agent_with_secrets().await?.map(|record| records.agent_from(record)).transpose()?;
         Ok(Arc::new(records))
     }
@@ -62,9 +73,18 @@ impl Records {
         self.store.set_spare(sandbox, is_spare).await
     }
 
-    /// The sandboxes that were made for the pool, and that no agent was given.
-    pub async fn spares(&self) -> Result<Vec<SandboxId>, StoreError> {
+    pub async fn spares(&self) -> Result<Vec<SpareRecord>, StoreError> {
         self.store.spares().await
+    }
+
+    /// The key by which a sandbox knows a bridge that dials it. It is the same for all bridges, and opens no other.
+    pub fn seed_for_link(&self, sandbox: &SandboxId) -> Seed {
+        self.vault.derive("a sandbox's link", sandbox.as_str().as_bytes())
+    }
+
+    /// What one bridge shows another for a request that it has found to be the admin's.
+    pub fn admin_among_bridges(&self) -> [u8; 32] {
+        self.vault.derive("the admin among bridges", &[])
     }
 
     /// The agent whose sandbox this is.

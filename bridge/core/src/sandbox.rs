@@ -1,5 +1,6 @@
 //! What the bridge needs from sandboxes.
 
+use std::collections::HashSet;
 use std::io;
 
 use async_trait::async_trait;
@@ -11,11 +12,11 @@ use gangway_protocol::frames::{Call, FileError, FileInfo, Finished, Output, Pipe
 use gangway_protocol::id::BootId;
 use gangway_protocol::link::{OpenChannel, Transport};
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use crate::agent::Agent;
+use crate::agent::{Agent, AgentId};
 use crate::outbound::Outbound;
 use crate::store::StoreError;
 
@@ -70,6 +71,18 @@ pub trait Sandboxes: Outbound {
 
     /// Removes the sandbox for good.
     async fn remove(&self, agent: &Agent) -> Result<()>;
+
+    /// Links the sandbox of an agent that was another bridge's, if it is running.
+    async fn adopt(&self, agent: &Agent);
+
+    /// The agents of whose sandboxes something would be lost by [`Self::forget`].
+    fn agents_in_use(&self) -> HashSet<AgentId>;
+
+    /// Drops what is known of a sandbox that another bridge may have next.
+    fn forget(&self, agent: &Agent);
+
+    /// Whether what is outside `/root` outlasts a stop.
+    fn keeps_packages(&self) -> bool;
 }
 
 pub type Lease = Box<dyn Send + Sync>;
@@ -117,7 +130,7 @@ pub enum Home {
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct SandboxStatus {
     pub state: SandboxState,
-    /// The engine's id for the container.
+    /// Docker's id for the container, or the name of the pod.
     pub container: Option<String>,
     /// Null unless it is running.
     pub usage: Option<SandboxUsage>,
@@ -131,7 +144,7 @@ impl SandboxStatus {
         Self { state: SandboxState::None, container: None, usage: None, pending_image: None };
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum SandboxState {
     None,

@@ -51,7 +51,7 @@ pub trait Store: Accounts + Deliveries + Exchanges + ServiceRecords + Shelves + 
 
     async fn set_spare(&self, sandbox: &SandboxId, is_spare: bool) -> Result<()>;
 
-    async fn spares(&self) -> Result<Vec<SandboxId>>;
+    async fn spares(&self) -> Result<Vec<SpareRecord>>;
 
     async fn owner_of_sandbox(&self, sandbox: &SandboxId) -> Result<Option<AgentRecord>>;
 
@@ -106,8 +106,8 @@ pub trait Store: Accounts + Deliveries + Exchanges + ServiceRecords + Shelves + 
         now: Timestamp,
     ) -> Result<Option<PendingRecord>>;
 
-    /// The calls outside any turn that were sent, and have no result.
-    async fn unfinished_direct_calls(&self) -> Result<Vec<CallRecord>>;
+    /// The calls outside any turn that were sent, and have no result. Of one agent, or of all.
+    async fn unfinished_direct_calls(&self, agent: Option<&AgentId>) -> Result<Vec<CallRecord>>;
 
     async fn kept_call(&self, id: &CallId) -> Result<KeptCall>;
 
@@ -219,6 +219,14 @@ pub struct AgentRecord {
     pub remembered: Vec<Remembered>,
 }
 
+/// A sandbox that was made for a pool, and that no agent was given.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SpareRecord {
+    pub id: SandboxId,
+    /// Whether it is in the pool of another bridge that still has its lease.
+    pub is_anothers: bool,
+}
+
 /// A model's history, written down so that the events before it need not be read again.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Checkpoint(pub String);
@@ -320,7 +328,7 @@ pub enum StoreError {
     Gone,
     #[error("the disk that holds the store is full: free some space, and the bridge carries on")]
     Full,
-    #[error("another bridge has taken over this store: stop this one")]
+    #[error("another bridge has taken over from this one: try again")]
     Superseded,
     #[error("the stored secrets were encrypted with another key")]
     OtherSecretKey,

@@ -5,6 +5,8 @@ use std::time::Duration;
 use gangway_core::settings::{Settings, Within};
 use serde::Deserialize;
 
+use crate::kubernetes::KubernetesConfig;
+
 pub const MEBIBYTE: u64 = 1024 * 1024;
 
 const YEAR_IN_SECONDS: u32 = 365 * 24 * 60 * 60;
@@ -12,11 +14,16 @@ const YEAR_IN_SECONDS: u32 = 365 * 24 * 60 * 60;
 /// Left to the system, the engine and the bridge when `max_running` is worked out.
 const RESERVED_MEMORY_BYTES: u64 = 1024 * MEBIBYTE;
 
+/// For each bridge, where a scheduler decides what fits.
+const MAX_RUNNING_IN_CLUSTER: u64 = 1_000;
+
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SandboxConfig {
+    pub backend: BackendKind,
+    pub kubernetes: KubernetesConfig,
     pub network: Network,
-    /// One of the engine's runtimes, such as `runsc`, instead of its default.
+    /// One of Docker's runtimes, such as `runsc`, or a runtime class of the cluster, instead of the default.
     pub runtime: Option<String>,
     /// How many are started and waiting for a new agent.
     pub pool: u16,
@@ -34,6 +41,14 @@ pub struct SandboxConfig {
     pub min_free_disk_mb: u32,
     /// The limits that sandboxes may go without, if the engine cannot enforce them.
     pub allow_unenforced: Vec<Limit>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BackendKind {
+    #[default]
+    Docker,
+    Kubernetes,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -62,6 +77,8 @@ pub struct Seconds(u32);
 impl Default for SandboxConfig {
     fn default() -> Self {
         Self {
+            backend: BackendKind::default(),
+            kubernetes: KubernetesConfig::default(),
             network: Network::default(),
             runtime: None,
             pool: 2,
@@ -89,9 +106,11 @@ impl SandboxConfig {
     }
 
     /// By default each sandbox is given half of its limit, since few are near it at the same time.
-    pub(crate) fn max_running(&self, host_memory_bytes: u64, defaults: &Settings) -> usize {
+    pub(crate) fn max_running(&self, host_memory_bytes: Option<u64>, defaults: &Settings) -> usize {
         let share = u64::from(defaults.memory_mb.get()) * MEBIBYTE / 2;
-        let fitting = (host_memory_bytes.saturating_sub(RESERVED_MEMORY_BYTES) / share).max(1);
+        let fitting = host_memory_bytes.map_or(MAX_RUNNING_IN_CLUSTER, |bytes| {
+            (bytes.saturating_sub(RESERVED_MEMORY_BYTES) / share).max(1)
+        });
         self.max_running.map_or(fitting as usize, |given| given.get() as usize)
     }
 }
@@ -126,8 +145,9 @@ mod tests {
 
     #[test]
     fn the_number_that_may_run_follows_the_memory_of_the_host() {
-        let fitting =
-            |mebibytes| SandboxConfig::default().max_running(mebibytes * MEBIBYTE, &Settings::default());
+        let fitting = |mebibytes| {
+            SandboxConfig::default().max_running(Some(mebibytes * MEBIBYTE), &Settings::default())
+        };
         assert_eq!([900, 3_900, 16_000, 64_000].map(fitting), [1, 2, 14, 61]);
     }
 }

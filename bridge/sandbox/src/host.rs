@@ -15,11 +15,12 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use crate::backend::Backend;
 use crate::config::{Limit, SandboxConfig};
-use crate::docker::{Containers, Shape};
 use crate::egress::{Egress, Rules};
 use crate::room::Room;
 use crate::session::{Session, SessionError};
+use crate::shape::Shape;
 
 /// It fails only if the write does, so an image needs no `rm` to pass.
 const WRITE_PROBE: &str = "true >.gangway-probe || exit 1; rm -f .gangway-probe; exit 0";
@@ -30,9 +31,8 @@ const MAX_PROBE_RESULT_BYTES: usize = 500;
 
 pub struct Host {
     pub config: SandboxConfig,
-    pub containers: Containers,
+    pub backend: Box<dyn Backend>,
     pub egress: Egress,
-    pub epoch: Epoch,
     pub records: Arc<Records>,
     pub room: Arc<Room>,
     /// The limits that the engine cannot enforce, and so is not asked to.
@@ -55,14 +55,19 @@ impl Host {
         self.shape(&self.records.defaults.settings)
     }
 
-    pub async fn link(self: &Arc<Self>, id: &SandboxId, rules: Option<Rules>) -> Result<Link, SessionError> {
-        let transport = self.containers.connect(id).await?;
+    pub async fn link(
+        self: &Arc<Self>,
+        id: &SandboxId,
+        epoch: Epoch,
+        rules: Option<Rules>,
+    ) -> Result<Link, SessionError> {
+        let transport = self.backend.connect(id).await?;
         let (host, (rules, current_rules)) = (self.clone(), watch::channel(rules));
         let serve_egress = move |channel| {
             let (host, rules) = (host.clone(), current_rules.clone());
             async move { host.egress.serve(channel, rules, &host.records).await }
         };
-        let session = Session::open(transport, self.epoch, serve_egress).await?;
+        let session = Session::open(transport, epoch, serve_egress).await?;
         let ended = CancellationToken::new();
         let (beating, ending) = (session.clone(), ended.clone().drop_guard());
         tokio::spawn(async move {
@@ -74,7 +79,7 @@ impl Host {
 
     /// Adds the runner's own account to a failure to link.
     pub async fn explain(&self, id: &SandboxId, error: SessionError) -> SandboxError {
-        let said = self.containers.last_words(id).await;
+        let said = self.backend.last_words(id).await;
         let said = if said.is_empty() { said } else { format!(" (its runner said: {said})") };
         SandboxError::Unavailable(format!("cannot reach the sandbox: {error}{said}"))
     }

@@ -9,9 +9,9 @@ use gangway_core::sandbox::{Home, SandboxError};
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
-use crate::docker::Shape;
 use crate::host::{Host, Link};
 use crate::room::{Counted, Place};
+use crate::shape::Shape;
 
 /// Refilling at once would slow the very call that has just taken a spare.
 const REFILL_INTERVAL: Duration = Duration::from_millis(250);
@@ -98,8 +98,8 @@ impl Pool {
     }
 
     async fn start(&self, id: &SandboxId) -> Result<Link, SandboxError> {
-        self.host.containers.ensure_running(id, &self.shape).await?;
-        match self.host.link(id, None).await {
+        self.host.backend.ensure_running(id, &self.shape).await?;
+        match self.host.link(id, self.host.records.ownership.epoch(), None).await {
             Ok(link) => link.probe_home().await.map(|()| link),
             Err(error) => Err(self.host.explain(id, error).await),
         }
@@ -115,7 +115,7 @@ impl Pool {
 impl Claim {
     /// Removes a sandbox that no agent was given.
     pub async fn discard(self, host: &Host) {
-        if let Err(error) = host.containers.remove(&self.id, Home::Wipe).await {
+        if let Err(error) = host.backend.remove(&self.id, Home::Wipe).await {
             tracing::warn!(sandbox = %self.id, %error, "a spare sandbox is left for reconciliation to remove");
         }
     }

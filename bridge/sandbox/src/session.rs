@@ -8,12 +8,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{FutureExt, StreamExt, TryStreamExt};
-use gangway_core::sandbox::{ByteStream, Delivery, PortError, SandboxError};
+use gangway_core::sandbox::{ByteStream, Delivery, PortError, SandboxError, SandboxUsage};
 use gangway_protocol::channel::Channel;
 use gangway_protocol::frames::{
-    Call, CallControl, CallUpdate, Epoch, FileError, FileErrorKind, FileInfo, FileReply, Greeting,
-    HEARTBEAT_INTERVAL, HEARTBEAT_PATIENCE, Hello, Intent, MAX_FILE_BYTES, Output, Pipe, PortReply, Request,
-    Shell, VERSION,
+    COUNTING_PATIENCE, Call, CallControl, CallUpdate, Epoch, FileError, FileErrorKind, FileInfo, FileReply,
+    Greeting, HEARTBEAT_INTERVAL, HEARTBEAT_PATIENCE, Hello, Intent, MAX_FILE_BYTES, Output, Pipe, PortReply,
+    Request, Shell, Usage, VERSION,
 };
 use gangway_protocol::id::BootId;
 use gangway_protocol::link::{self, Link, MAX_PORT_CHANNELS, OpenChannel, Side, Transport};
@@ -22,8 +22,6 @@ use serde::de::DeserializeOwned;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
-
-use crate::docker::DockerError;
 
 /// Room for a result's text, details and images at their limits.
 const MAX_RESULT_FRAME_BYTES: usize = 16_000_000;
@@ -35,6 +33,14 @@ const MAX_LARGE_FRAMES: usize = 2;
 const MAX_OUTPUT_BYTES: usize = 8_000_000;
 
 const GREETING_PATIENCE: Duration = Duration::from_secs(20);
+
+/// Figures are never worth a wait.
+const USAGE_PATIENCE: Duration = Duration::from_secs(3);
+
+/// Beyond anything real, and low enough that a runner's wild figure overflows nothing.
+const MAX_CPU_TIME: Duration = Duration::from_secs(1 << 40);
+
+const MAX_HOME_BYTES: u64 = 1 << 60;
 
 /// Clients can leave a transfer standing, so these get only some of the channels, and calls the rest.
 const MAX_TRANSFERS: usize = 32;
@@ -62,7 +68,7 @@ pub enum SessionError {
     #[error(transparent)]
     Link(#[from] io::Error),
     #[error(transparent)]
-    Docker(#[from] DockerError),
+    Backend(#[from] SandboxError),
 }
 
 impl Session {
@@ -216,6 +222,25 @@ impl Session {
 
     pub async fn open_pipe(&self, pipe: Pipe) -> Result<OpenChannel, SandboxError> {
         transfer(self.request(&Request::Pipe(pipe))).await
+    }
+
+    /// The runner's own word for it.
+    pub async fn usage(&self) -> Option<SandboxUsage> {
+        let Usage { memory_bytes, pids, cpu } =
+            timeout(USAGE_PATIENCE, self.ask(Request::Usage)).await.ok()?.ok()?;
+        let cpu_seconds = cpu.map(|time| time.min(MAX_CPU_TIME).as_secs_f64());
+        Some(SandboxUsage { memory_bytes, pids, cpu_seconds, disk_bytes: None })
+    }
+
+    /// The runner's own word for it. `None` if counting took too long.
+    pub async fn size_of_home(&self) -> io::Result<Option<u64>> {
+        let counted =
+            timeout(COUNTING_PATIENCE + USAGE_PATIENCE, self.ask::<Option<u64>>(Request::SizeOfHome)).await;
+        Ok(counted.unwrap_or(Ok(None))?.map(|bytes| bytes.min(MAX_HOME_BYTES)))
+    }
+
+    async fn ask<T: DeserializeOwned>(&self, request: Request) -> io::Result<T> {
+        self.request(&request).await?.receiver.receive().await
     }
 
     async fn beat(&self, patience: Duration) {

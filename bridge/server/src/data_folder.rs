@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use gangway_core::keys::random_key;
 use gangway_core::secrets::Vault;
+use gangway_protocol::frames::Epoch;
 use gangway_protocol::text;
-use gangway_store::{OpenError, SqlStore, StoreFile};
+use gangway_store::{Database, OpenError, SqlStore};
 
 use crate::config::saved_text;
 
@@ -17,6 +18,10 @@ const LOCK: &str = "lock";
 const STORE: &str = "gangway.db";
 const STORE_LOG: &str = "gangway.db-wal";
 const STORE_LOG_INDEX: &str = "gangway.db-shm";
+/// What the store is called once it has moved to PostgreSQL.
+const RETIRED_STORE: &str = "gangway.db.migrated";
+/// That of the last bridge to join a shared store from here. Whoever has the lock knows that it has ended.
+const EPOCH: &str = "epoch";
 const ADDRESS: &str = "address";
 const SECRET_KEY: &str = "secret.key";
 const ADMIN_KEY: &str = "admin.key";
@@ -31,8 +36,18 @@ const RESTORED_INSTALL: &str = "restoring/install";
 const MIN_FREE_BYTES: u64 = 4_000_000;
 
 /// All that a bridge puts here, so that a purge can leave anything else alone.
-const OWN_FILES: [&str; 8] =
-    [STORE, STORE_LOG, STORE_LOG_INDEX, ADDRESS, ADMIN_KEY, LOCAL_KEY, SECRET_KEY, LOCK];
+const OWN_FILES: [&str; 10] = [
+    STORE,
+    STORE_LOG,
+    STORE_LOG_INDEX,
+    RETIRED_STORE,
+    EPOCH,
+    ADDRESS,
+    ADMIN_KEY,
+    LOCAL_KEY,
+    SECRET_KEY,
+    LOCK,
+];
 
 pub struct DataFolder(pub PathBuf);
 
@@ -72,13 +87,13 @@ impl DataFolder {
     }
 
     /// The store, if there is one, for reading beside a bridge.
-    pub async fn read_store(&self) -> anyhow::Result<Option<StoreFile>> {
+    pub async fn read_store(&self) -> anyhow::Result<Option<Database>> {
         let path = self.0.join(STORE);
         let cannot = || format!("cannot read the store {}", path.display());
         if !path.try_exists().with_context(cannot)? {
             return Ok(None);
         }
-        StoreFile::open(&path).await.map(Some).with_context(cannot)
+        Database::read_sqlite(&path).await.map(Some).with_context(cannot)
     }
 
     pub fn key(&self, key: KeyFile) -> anyhow::Result<Option<String>> {
@@ -120,18 +135,43 @@ impl DataFolder {
 
 impl OwnedFolder {
     pub async fn open_store(&self) -> anyhow::Result<SqlStore> {
-        let path = self.path.join(STORE);
-        let cannot = || format!("cannot open the store {}", path.display());
+        self.open(SqlStore::open_sqlite).await
+    }
+
+    /// The store, without becoming its bridge.
+    pub async fn open_database(&self) -> anyhow::Result<Database> {
+        self.open(Database::open_sqlite).await
+    }
+
+    /// Or a bridge would start on an empty database, and seem to have lost every agent.
+    pub async fn check_nothing_to_migrate(&self) -> anyhow::Result<()> {
+        let Some(store) = DataFolder(self.path.clone()).read_store().await? else { return Ok(()) };
+        let is_used = store.is_used().await?;
+        store.close().await;
         ensure!(
-            self.restored_install().is_none(),
-            "a restore into {} was interrupted: run `gangway restore` again",
+            !is_used,
+            "`database` is set, but {} holds an install in SQLite: move it with `gangway migrate`, or choose another \
+             folder with GANGWAY_DATA_DIR",
             self.path.display()
         );
-        // SQLite would make it readable by all.
-        private_file().open(&path).with_context(cannot)?;
-        // On a full disk, SQLite may say no more than "disk I/O error".
-        let explain = |error: OpenError| check_room(&self.path).err().unwrap_or_else(|| error.into());
-        SqlStore::open_sqlite(&path).await.map_err(explain).with_context(cannot)
+        Ok(())
+    }
+
+    /// Puts aside a store that is closed and whole in its file, and returns its new path.
+    pub fn retire_store(&self) -> anyhow::Result<PathBuf> {
+        let retired = self.path.join(RETIRED_STORE);
+        fs::rename(self.path.join(STORE), &retired).context("cannot rename the old store")?;
+        [STORE_LOG, STORE_LOG_INDEX].into_iter().try_for_each(|name| self.remove(name))?;
+        File::open(&self.path)?.sync_all()?;
+        Ok(retired)
+    }
+
+    pub fn last_epoch(&self) -> Option<Epoch> {
+        read_line(&self.path.join(EPOCH))?.parse().ok().map(Epoch)
+    }
+
+    pub fn note_epoch(&self, epoch: Epoch) -> anyhow::Result<()> {
+        self.write_line(EPOCH, &epoch.0.to_string())
     }
 
     /// Makes the empty file into which a restore unpacks its store.
@@ -196,6 +236,25 @@ impl OwnedFolder {
         // It fails if the folder holds anything else, or is a mount point, and then it should stay.
         let _ = fs::remove_dir(&self.path);
         Ok(())
+    }
+
+    async fn open<T>(&self, open: impl AsyncFnOnce(&Path) -> Result<T, OpenError>) -> anyhow::Result<T> {
+        let (path, folder) = (self.path.join(STORE), self.path.display());
+        let cannot = || format!("cannot open the store {}", path.display());
+        ensure!(
+            self.restored_install().is_none(),
+            "a restore into {folder} was interrupted: run `gangway restore` again"
+        );
+        ensure!(
+            path.exists() || [RETIRED_STORE, EPOCH].iter().all(|name| !self.path.join(name).exists()),
+            "the install in {folder} keeps its store in PostgreSQL: set GANGWAY_DATABASE, or for a new install choose \
+             another folder with GANGWAY_DATA_DIR"
+        );
+        // SQLite would make it readable by all.
+        private_file().open(&path).with_context(cannot)?;
+        // On a full disk, SQLite may say no more than "disk I/O error".
+        let explain = |error: OpenError| check_room(&self.path).err().unwrap_or_else(|| error.into());
+        open(&path).await.map_err(explain).with_context(cannot)
     }
 
     /// The key in a file, which is made if it is missing.

@@ -2,13 +2,16 @@
 
 mod api;
 mod client;
+mod cluster;
 mod commands;
 mod config;
 mod data_folder;
+mod engine;
 mod logging;
 mod preview;
 mod prometheus;
 mod screen;
+mod splice;
 mod traces;
 
 use std::path::PathBuf;
@@ -69,6 +72,8 @@ enum Command {
     Backup(commands::backup::Options),
     /// Fill an empty install from a backup
     Restore(commands::backup::restore::Options),
+    /// Move this install's store from SQLite to the PostgreSQL database that is configured
+    Migrate,
     /// Check that this host can run the bridge, and say how to mend what cannot work
     Doctor,
     /// Build the sandbox image, if it is missing
@@ -112,6 +117,7 @@ async fn run(command_line: CommandLine) -> anyhow::Result<ExitCode> {
         Command::McpServers(options) => admin::mcp_servers::run(config, options).await,
         Command::Backup(options) => commands::backup::run(config, options).await,
         Command::Restore(options) => commands::backup::restore::run(config, options).await,
+        Command::Migrate => commands::migrate::run(config).await,
         Command::Doctor => commands::doctor::run(config).await,
         Command::BuildImage => commands::build_image::run(config).await,
         Command::Purge(options) => commands::purge::run(config, options).await,

@@ -1,10 +1,40 @@
 -- Written for SQLite and PostgreSQL alike. Times are milliseconds since 1970, and JSON is text.
 
--- One row.
 CREATE TABLE install (
     id TEXT NOT NULL PRIMARY KEY,
-    -- Raised by each bridge that takes the store over. Every write checks it.
-    epoch BIGINT NOT NULL
+    -- The last that was given out: to a bridge that starts, or with a duty.
+    epoch BIGINT NOT NULL,
+    -- So that there is one row, even if bridges start together.
+    one BIGINT NOT NULL DEFAULT 1 UNIQUE
+);
+
+-- The bridges that have a lease. Every write checks that its own is here. With SQLite there is one.
+CREATE TABLE bridges (
+    epoch BIGINT NOT NULL PRIMARY KEY,
+    -- It rises for as long as the bridge lives.
+    beat BIGINT NOT NULL DEFAULT 0,
+    address TEXT NOT NULL DEFAULT '',
+    key_mark TEXT NOT NULL DEFAULT '',
+    sandbox_mark TEXT NOT NULL DEFAULT ''
+);
+
+-- Only with PostgreSQL, as is the next. An agent that is not here is idle, and goes to the first bridge that needs it.
+CREATE TABLE owners (
+    -- An agent's id, or a name that begins with a star.
+    duty TEXT NOT NULL PRIMARY KEY,
+    -- Null for an orphan.
+    bridge BIGINT REFERENCES bridges (epoch) ON DELETE SET NULL,
+    epoch BIGINT
+);
+CREATE INDEX owners_by_bridge ON owners (bridge);
+
+-- The numbers of each bridge's last writes, which tell whether one went through whose connection broke.
+CREATE TABLE write_slots (
+    bridge BIGINT NOT NULL REFERENCES bridges (epoch) ON DELETE CASCADE,
+    slot BIGINT NOT NULL,
+    latest BIGINT NOT NULL DEFAULT 0,
+    earlier BIGINT NOT NULL DEFAULT 0,
+    PRIMARY KEY (bridge, slot)
 );
 
 CREATE TABLE agents (
@@ -21,7 +51,9 @@ CREATE TABLE agents (
 
 -- Sandboxes that were made for the pool and given to no agent. Only these may be removed unasked.
 CREATE TABLE spares (
-    sandbox TEXT NOT NULL PRIMARY KEY
+    sandbox TEXT NOT NULL PRIMARY KEY,
+    -- The epoch of the bridge whose pool it is in.
+    bridge BIGINT NOT NULL
 );
 
 CREATE TABLE conversations (
@@ -147,9 +179,10 @@ CREATE INDEX deliveries_of_agent ON deliveries (agent, at);
 CREATE INDEX due_deliveries ON deliveries (agent, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX past_deliveries ON deliveries (at) WHERE due_at IS NULL;
 
--- Calls, approvals and egress verdicts. Like the ledger's, its ids are microseconds since 1970, raised where needed to keep rising.
+-- Calls, approvals and egress verdicts. Like the ledger's, an agent's ids are microseconds since 1970, raised where
+-- needed to keep rising.
 CREATE TABLE audit (
-    id BIGINT NOT NULL PRIMARY KEY,
+    id BIGINT NOT NULL,
     agent TEXT NOT NULL REFERENCES agents (id) ON DELETE CASCADE,
     at BIGINT NOT NULL,
     body TEXT NOT NULL,
@@ -159,11 +192,12 @@ CREATE TABLE audit (
     -- Set while a direct call runs. A turn's calls are found through its events.
     boot TEXT,
     -- For a call with an idempotency key: 'null' while it runs, and then its result until the key expires.
-    kept_result TEXT
+    kept_result TEXT,
+    PRIMARY KEY (agent, id)
 );
-CREATE INDEX audit_of_agent ON audit (agent, id);
+CREATE INDEX audit_by_age ON audit (id);
 CREATE UNIQUE INDEX audit_of_call ON audit (call) WHERE call IS NOT NULL;
-CREATE INDEX running_direct_calls ON audit (id) WHERE boot IS NOT NULL;
+CREATE INDEX running_direct_calls ON audit (agent) WHERE boot IS NOT NULL;
 CREATE INDEX kept_results ON audit (id) WHERE kept_result IS NOT NULL;
 
 -- It outlasts agents.

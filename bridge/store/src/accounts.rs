@@ -10,9 +10,8 @@ use gangway_core::usage::{Charge, LedgerEntry, Payer, TokensOfDay};
 use gangway_protocol::frames::Epoch;
 use gangway_protocol::id::BootId;
 use jiff::Timestamp;
-use sqlx::{AssertSqlSafe, query};
 
-use crate::queries::Query;
+use crate::statement::{Queue, Statement, query};
 use crate::{Failure, SqlStore, rows};
 
 type Result<T, E = StoreError> = std::result::Result<T, E>;
@@ -113,7 +112,8 @@ impl Accounts for SqlStore {
             .bind(new.agent.as_str())
             .bind(&new.fingerprint)
             .bind(new.seed.as_str())
-            .bind(now.as_millisecond());
+            .bind(now.as_millisecond())
+            .by_owner_of(&new.agent);
         self.write([forget, insert]).await?;
         let standing = query("SELECT * FROM idempotency_keys WHERE id = $1").bind(&new.id);
         self.one(standing, rows::idempotency_key).await?.ok_or(StoreError::Gone)
@@ -138,14 +138,14 @@ impl Accounts for SqlStore {
                 idempotency,
             ),
             (
-                "UPDATE audit SET kept_result = NULL WHERE id IN \
-                 (SELECT id FROM audit WHERE kept_result IS NOT NULL AND id < $1 LIMIT $2)",
+                "UPDATE audit SET kept_result = NULL WHERE (agent, id) IN \
+                 (SELECT agent, id FROM audit WHERE kept_result IS NOT NULL AND id < $1 LIMIT $2)",
                 serial(idempotency),
             ),
             (
                 // A call that has no result yet stays, however long the bridge was away.
-                "DELETE FROM audit WHERE id IN \
-                 (SELECT id FROM audit WHERE id < $1 AND (call IS NULL OR is_error IS NOT NULL) LIMIT $2)",
+                "DELETE FROM audit WHERE (agent, id) IN \
+                 (SELECT agent, id FROM audit WHERE id < $1 AND (call IS NULL OR is_error IS NOT NULL) LIMIT $2)",
                 serial(audit.min(idempotency)),
             ),
             (
@@ -173,19 +173,19 @@ impl Accounts for SqlStore {
 }
 
 /// Ends a statement with the condition and order of a span, which takes its first three parameters.
-fn spanned(start: &'static str, span: &Span) -> Query<'static> {
+fn spanned(start: &'static str, span: &Span) -> Statement {
     let direction = match span.order {
         Order::Oldest => "ASC",
         Order::Newest => "DESC",
     };
     let [above, below] = [span.above, span.below].map(|id| i64::try_from(id).unwrap_or(i64::MAX));
-    query(AssertSqlSafe(format!("{start} id > $1 AND id < $2 ORDER BY id {direction} LIMIT $3")))
+    query(format!("{start} id > $1 AND id < $2 ORDER BY id {direction} LIMIT $3"))
         .bind(above)
         .bind(below)
         .bind(i64::from(span.limit))
 }
 
-/// Touches no row if the agent is gone, or the store has another owner.
+/// Touches no row if the agent is gone, or the bridge's lease is over.
 pub fn audit_entry(
     epoch: Epoch,
     agent: &AgentId,
@@ -193,10 +193,10 @@ pub fn audit_entry(
     kind: &AuditKind,
     boot: Option<&BootId>,
     keeps_result: bool,
-) -> Result<Query<'static>, Failure> {
+) -> Result<Statement, Failure> {
     let sql = "INSERT INTO audit (id, agent, at, body, call, boot, kept_result) \
-               SELECT (SELECT CASE WHEN MAX(id) >= $1 THEN MAX(id) + 1 ELSE $1 END FROM audit), id, $3, $4, $5, $6, $7 \
-               FROM agents WHERE id = $2 AND (SELECT epoch FROM install) = $8";
+               SELECT (SELECT CASE WHEN MAX(id) >= $1 THEN MAX(id) + 1 ELSE $1 END FROM audit WHERE agent = $2), \
+               id, $3, $4, $5, $6, $7 FROM agents WHERE id = $2 AND EXISTS (SELECT 1 FROM bridges WHERE epoch = $8)";
     let running_call = match kind {
         AuditKind::Call { call, is_error: None } => Some(call.call.as_str()),
         AuditKind::Call { .. } | AuditKind::Egress { .. } | AuditKind::Approval { .. } => None,
@@ -209,11 +209,12 @@ pub fn audit_entry(
         .bind(running_call)
         .bind(boot.map(BootId::as_str))
         .bind(keeps_result.then_some("null"))
-        .bind(epoch.0))
+        .bind(epoch.0)
+        .by_owner_of(agent))
 }
 
 /// Adds a line to the ledger, and its tokens to the day's sums.
-pub fn charge(charge: &Charge, at: i64) -> Result<Vec<Query<'static>>, Failure> {
+pub fn charge(charge: &Charge, at: i64) -> Result<Vec<Statement>, Failure> {
     let sql = "INSERT INTO ledger (id, agent, at, body) \
                SELECT CASE WHEN MAX(id) >= $1 THEN MAX(id) + 1 ELSE $1 END, $2, $3, $4 FROM ledger";
     let line =
@@ -231,7 +232,11 @@ pub fn charge(charge: &Charge, at: i64) -> Result<Vec<Query<'static>>, Failure> 
             .bind(agent)
             .bind(charge.tokens.total().min(MAX_TOKENS_PER_CHARGE).cast_signed())
     };
-    Ok([line].into_iter().chain(counted_for.into_iter().map(add)).collect())
+    Ok([line]
+        .into_iter()
+        .chain(counted_for.into_iter().map(add))
+        .map(|statement| statement.in_queue(Queue::Ledger))
+        .collect())
 }
 
 /// The lowest id that an entry of this millisecond can have.

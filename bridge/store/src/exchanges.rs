@@ -5,9 +5,8 @@ use gangway_core::agent::AgentId;
 use gangway_core::event::{Seq, now};
 use gangway_core::resent::{ExchangeId, ExchangeRecord, Exchanges, Mark};
 use gangway_core::store::StoreError;
-use sqlx::query;
 
-use crate::queries::about;
+use crate::statement::{about, query};
 use crate::{Failure, SqlStore, rows};
 
 type Result<T> = std::result::Result<T, StoreError>;

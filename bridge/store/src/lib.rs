@@ -1,33 +1,51 @@
-//! The store, in SQL that runs on SQLite and PostgreSQL alike.
+//! The store, in SQL that runs on SQLite and PostgreSQL alike. Only PostgreSQL can be shared by several bridges.
 
 mod accounts;
-mod backup;
 mod commit;
+mod copy;
+mod database;
 mod deliveries;
 mod exchanges;
+mod failure;
+mod heartbeat;
+mod install;
+mod leases;
 mod mailbox;
 mod open;
 mod queries;
 mod rows;
+mod schema;
 mod services;
 mod shelves;
+mod statement;
 #[cfg(test)]
 mod tests;
+mod write;
 
 use gangway_core::store::StoreError;
 use gangway_protocol::frames::Epoch;
-use sqlx::error::ErrorKind;
-use sqlx::{Any, AnyPool, Transaction};
 
-pub use self::backup::{Holdings, StoreFile};
-pub use self::open::OpenError;
+use self::database::Read;
+pub use self::database::{Database, DatabaseUrl};
+use self::failure::Failure;
+use self::heartbeat::Heartbeat;
+pub use self::install::{Holdings, Install};
+pub use self::open::{Member, OpenError};
+use self::statement::{Statement, query};
+use self::write::Slots;
 
+/// A store, as one of its bridges has it.
 pub struct SqlStore {
-    readers: AnyPool,
-    /// One connection, so that writers queue here in order instead of polling for SQLite's lock.
-    writer: AnyPool,
+    database: Database,
     install: String,
     epoch: Epoch,
+    /// `None` for SQLite.
+    sharing: Option<Sharing>,
+}
+
+struct Sharing {
+    heartbeat: Heartbeat,
+    slots: Slots,
 }
 
 impl SqlStore {
@@ -36,55 +54,28 @@ impl SqlStore {
         &self.install
     }
 
+    /// Names this run of this bridge, and is above that of any earlier one.
     pub fn epoch(&self) -> Epoch {
         self.epoch
     }
 
     /// Deletes every agent's secrets.
     pub async fn forget_secrets(&self) -> Result<(), StoreError> {
-        self.write([sqlx::query("UPDATE agents SET secrets = NULL")]).await.map(drop)
+        self.write([query("UPDATE agents SET secrets = NULL")]).await.map(drop)
     }
 
-    /// Writes to disk, and changes nothing.
+    /// Writes to disk, and changes nothing that matters.
     pub async fn check_writable(&self) -> Result<(), StoreError> {
-        // There and back, since SQLite skips a write of the same value.
-        self.write([(); 2].map(|()| sqlx::query("UPDATE install SET epoch = -epoch"))).await.map(drop)
+        let beat = query("UPDATE bridges SET beat = beat + 1 WHERE epoch = $1").bind(self.epoch.0);
+        // A shared store's fence is a write already.
+        self.write(Vec::from_iter(self.sharing.is_none().then_some(beat))).await.map(drop)
     }
 
-    /// Starts a write, unless another bridge has taken the store over.
-    async fn begin(&self) -> Result<Transaction<'static, Any>, Failure> {
-        let mut transaction = self.writer.begin().await?;
-        let epoch: i64 = sqlx::query_scalar("SELECT epoch FROM install").fetch_one(&mut *transaction).await?;
-        if Epoch(epoch) == self.epoch { Ok(transaction) } else { Err(Failure(StoreError::Superseded)) }
+    async fn all<T>(&self, statement: Statement, read: Read<T>) -> Result<Vec<T>, StoreError> {
+        self.database.all(statement, read).await
     }
-}
 
-/// A [`StoreError`] that `?` can make from this crate's causes.
-struct Failure(StoreError);
-
-impl From<sqlx::Error> for Failure {
-    fn from(error: sqlx::Error) -> Self {
-        const SQLITE_FULL: &str = "13";
-        Self(match &error {
-            sqlx::Error::RowNotFound => StoreError::Gone,
-            sqlx::Error::Database(cause) if cause.kind() == ErrorKind::ForeignKeyViolation => {
-                StoreError::Gone
-            }
-            sqlx::Error::Database(cause) if cause.code().as_deref() == Some(SQLITE_FULL) => StoreError::Full,
-            sqlx::Error::ColumnDecode { .. } => StoreError::Unreadable(error.to_string()),
-            _ => StoreError::Unavailable(error.to_string()),
-        })
-    }
-}
-
-impl From<serde_json::Error> for Failure {
-    fn from(error: serde_json::Error) -> Self {
-        Self(StoreError::Unreadable(error.to_string()))
-    }
-}
-
-impl From<Failure> for StoreError {
-    fn from(Failure(error): Failure) -> Self {
-        error
+    async fn one<T>(&self, statement: Statement, read: Read<T>) -> Result<Option<T>, StoreError> {
+        self.database.one(statement, read).await
     }
 }

@@ -8,10 +8,10 @@ use gangway_core::event::now;
 use gangway_core::mailbox::{Delivery, Draft, Heard, Incoming, Mailbox, Outgoing, Undelivered};
 use gangway_core::store::{Serial, StoreError};
 use jiff::Timestamp;
-use sqlx::{Row, query};
+use sqlx::Row;
 
 use crate::accounts::{EXPIRED_AT_ONCE, serial};
-use crate::queries::Query;
+use crate::statement::{Queue, Statement, query};
 use crate::{SqlStore, rows};
 
 type Result<T> = std::result::Result<T, StoreError>;
@@ -22,11 +22,17 @@ const ID_LIFE: Duration = Duration::from_hours(7 * 24);
 const HEARD_LIFE: Duration = Duration::from_hours(24);
 
 /// Touches no row if its id is taken.
-pub fn add_incoming(Incoming { id, bot, counts_for, body }: &Incoming) -> Query<'static> {
+pub fn add_incoming(Incoming { id, bot, counts_for, body }: &Incoming) -> Statement {
     let sql = "INSERT INTO chat_inbox (serial, id, bot, counts_for, body) \
                SELECT CASE WHEN MAX(serial) >= $1 THEN MAX(serial) + 1 ELSE $1 END, $2, $3, $4, $5 FROM chat_inbox \
                WHERE TRUE ON CONFLICT (id) DO NOTHING";
-    query(sql).bind(serial_at(now())).bind(id).bind(bot).bind(counts_for.as_deref()).bind(body)
+    query(sql)
+        .bind(serial_at(now()))
+        .bind(id)
+        .bind(bot)
+        .bind(counts_for.as_deref())
+        .bind(body)
+        .in_queue(Queue::Mail)
 }
 
 #[async_trait]
@@ -62,7 +68,7 @@ impl Mailbox for SqlStore {
                    WHERE chat_outbox.revision < excluded.revision AND chat_outbox.state IN ('due', 'sent')";
         let put = |Draft { id, revision, body }: &Draft| {
             let insert = query(sql).bind(serial_at(now())).bind(id).bind(bot).bind(incoming).bind(chat);
-            insert.bind(revision.cast_signed()).bind(body).bind(now().as_millisecond())
+            insert.bind(revision.cast_signed()).bind(body).bind(now().as_millisecond()).in_queue(Queue::Mail)
         };
         self.write(drafts.iter().map(put).collect::<Vec<_>>()).await.map(drop)
     }
@@ -136,7 +142,8 @@ impl Mailbox for SqlStore {
              WHERE TRUE ON CONFLICT (bot, place, id) DO NOTHING",
         );
         let insert = insert.bind(serial_at(now())).bind(bot).bind(place).bind(&heard.id);
-        let insert = insert.bind(heard.known_to.as_ref().map(AgentId::as_str)).bind(&heard.line);
+        let insert =
+            insert.bind(heard.known_to.as_ref().map(AgentId::as_str)).bind(&heard.line).in_queue(Queue::Mail);
         let trim = query(
             "DELETE FROM chat_heard WHERE bot = $1 AND place = $2 AND serial NOT IN \
              (SELECT serial FROM chat_heard WHERE bot = $1 AND place = $2 ORDER BY serial DESC LIMIT $3)",

@@ -8,26 +8,18 @@ use gangway_core::message::CallId;
 use gangway_core::pending::{PendingId, PendingRecord};
 use gangway_core::settings::Overrides;
 use gangway_core::store::{
-    AgentRecord, CallRecord, Checkpoint, Commit, KeptCall, Page, Store, StoreError, TurnOrder,
+    AgentRecord, CallRecord, Checkpoint, Commit, KeptCall, Page, SpareRecord, Store, StoreError, TurnOrder,
 };
 use gangway_core::turn::{Turn, TurnId};
 use jiff::Timestamp;
-use sqlx::any::{AnyArguments, AnyRow};
-use sqlx::{Any, query};
 
+use crate::statement::{Statement, about, of_agent, query};
 use crate::{Failure, SqlStore, rows};
 
 type Result<T> = std::result::Result<T, StoreError>;
 
-pub type Query<'a> = sqlx::query::Query<'a, Any, AnyArguments>;
-
 pub const ENTRIES: &str = "SELECT seq, turn, body, memo FROM events WHERE agent = $1 AND conversation = $2 \
     AND seq > $3 AND turn IS NOT NULL ORDER BY seq LIMIT $4";
-
-/// A statement whose first two parameters name a conversation.
-pub fn about(key: &ConversationKey, sql: &'static str) -> Query<'static> {
-    query(sql).bind(key.agent.as_str()).bind(key.conversation.as_str())
-}
 
 #[async_trait]
 impl Store for SqlStore {
@@ -60,15 +52,13 @@ impl Store for SqlStore {
 
     async fn set_overrides(&self, id: &AgentId, overrides: &Overrides) -> Result<()> {
         let overrides = serde_json::to_string(overrides).map_err(Failure::from)?;
-        self.write([query("UPDATE agents SET overrides = $2 WHERE id = $1")
-            .bind(id.as_str())
-            .bind(overrides)])
+        self.write([of_agent(id, "UPDATE agents SET overrides = $2 WHERE id = $1").bind(overrides)])
             .await
             .map(drop)
     }
 
     async fn set_secrets(&self, id: &AgentId, sealed: Option<String>) -> Result<()> {
-        self.write([query("UPDATE agents SET secrets = $2 WHERE id = $1").bind(id.as_str()).bind(sealed)])
+        self.write([of_agent(id, "UPDATE agents SET secrets = $2 WHERE id = $1").bind(sealed)])
             .await
             .map(drop)
     }
@@ -93,16 +83,20 @@ impl Store for SqlStore {
     }
 
     async fn set_spare(&self, sandbox: &SandboxId, is_spare: bool) -> Result<()> {
-        let sql = if is_spare {
-            "INSERT INTO spares (sandbox) VALUES ($1)"
-        } else {
-            "DELETE FROM spares WHERE sandbox = $1"
+        let statement = match is_spare {
+            true => query("INSERT INTO spares (bridge, sandbox) VALUES ($1, $2)").bind(self.epoch.0),
+            false => query("DELETE FROM spares WHERE sandbox = $1"),
         };
-        self.write([query(sql).bind(sandbox.as_str())]).await.map(drop)
+        self.write([statement.bind(sandbox.as_str())]).await.map(drop)
     }
 
-    async fn spares(&self) -> Result<Vec<SandboxId>> {
-        self.all(query("SELECT sandbox FROM spares"), |row| rows::id(row, "sandbox")).await
+    async fn spares(&self) -> Result<Vec<SpareRecord>> {
+        let sql = "SELECT sandbox, (SELECT COUNT(*) FROM bridges WHERE epoch = bridge AND epoch <> $1) AS others \
+                   FROM spares";
+        self.all(query(sql).bind(self.epoch.0), |row| {
+            Ok(SpareRecord { id: rows::id(row, "sandbox")?, is_anothers: rows::count(row, "others")? > 0 })
+        })
+        .await
     }
 
     async fn owner_of_sandbox(&self, sandbox: &SandboxId) -> Result<Option<AgentRecord>> {
@@ -110,7 +104,7 @@ impl Store for SqlStore {
     }
 
     async fn delete_agent(&self, id: &AgentId) -> Result<()> {
-        self.write([query("DELETE FROM agents WHERE id = $1").bind(id.as_str())]).await.map(drop)
+        self.write([of_agent(id, "DELETE FROM agents WHERE id = $1")]).await.map(drop)
     }
 
     async fn conversation(&self, key: &ConversationKey) -> Result<Option<Conversation>> {
@@ -212,8 +206,12 @@ impl Store for SqlStore {
             .await
     }
 
-    async fn unfinished_direct_calls(&self) -> Result<Vec<CallRecord>> {
-        self.all(query("SELECT * FROM audit WHERE boot IS NOT NULL"), rows::call).await
+    async fn unfinished_direct_calls(&self, agent: Option<&AgentId>) -> Result<Vec<CallRecord>> {
+        let calls = match agent {
+            Some(agent) => of_agent(agent, "SELECT * FROM audit WHERE agent = $1 AND boot IS NOT NULL"),
+            None => query("SELECT * FROM audit WHERE boot IS NOT NULL"),
+        };
+        self.all(calls, rows::call).await
     }
 
     async fn kept_call(&self, id: &CallId) -> Result<KeptCall> {
@@ -231,34 +229,6 @@ impl Store for SqlStore {
     }
 }
 
-type Read<T> = fn(&AnyRow) -> std::result::Result<T, Failure>;
-
-impl SqlStore {
-    pub(crate) async fn all<T>(&self, query: Query<'_>, read: Read<T>) -> Result<Vec<T>> {
-        let found = query.fetch_all(&self.readers).await.map_err(Failure::from)?;
-        found.iter().map(|row| Ok(read(row)?)).collect()
-    }
-
-    pub(crate) async fn one<T>(&self, query: Query<'_>, read: Read<T>) -> Result<Option<T>> {
-        Ok(self.all(query, read).await?.pop())
-    }
-
-    /// Runs statements in one transaction, and returns how many rows they touched.
-    pub(crate) async fn write<'a>(
-        &self,
-        statements: impl IntoIterator<Item = Query<'a>, IntoIter: Send>,
-    ) -> Result<u64> {
-        let statements = statements.into_iter();
-        let mut transaction = self.begin().await?;
-        let mut touched = 0;
-        for statement in statements {
-            touched += statement.execute(&mut *transaction).await.map_err(Failure::from)?.rows_affected();
-        }
-        transaction.commit().await.map_err(Failure::from)?;
-        Ok(touched)
-    }
-}
-
-pub fn paged<'a>(query: Query<'a>, page: &Page<Seq>) -> Query<'a> {
+fn paged(query: Statement, page: &Page<Seq>) -> Statement {
     query.bind(i64::try_from(page.after.unwrap_or(0)).unwrap_or(i64::MAX)).bind(i64::from(page.limit))
 }

@@ -141,7 +141,7 @@ pub fn optional_time(row: &AnyRow, column: &str) -> Result<Option<Timestamp>> {
 
 pub fn time(row: &AnyRow, column: &str) -> Result<Timestamp> {
     Timestamp::from_millisecond(row.try_get(column)?)
-        .map_err(|error| Failure(StoreError::Unreadable(error.to_string())))
+        .map_err(|error| StoreError::Unreadable(error.to_string()).into())
 }
 
 pub fn count(row: &AnyRow, column: &str) -> Result<u64> {

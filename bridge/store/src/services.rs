@@ -5,10 +5,11 @@ use gangway_core::agent::AgentId;
 use gangway_core::event::now;
 use gangway_core::integrations::{Inbox, MAX_INBOX_ENTRIES, ServiceRecords};
 use gangway_core::store::StoreError;
-use sqlx::{Row, query};
+use sqlx::Row;
 
 use crate::SqlStore;
 use crate::accounts::serial;
+use crate::statement::{Queue, query};
 
 type Result<T> = std::result::Result<T, StoreError>;
 
@@ -35,7 +36,9 @@ impl ServiceRecords for SqlStore {
             (name(inbox), inbox.agent.map(AgentId::as_str), serial(now().as_millisecond()));
         let mut statements: Vec<_> = entries
             .iter()
-            .map(|(id, body)| query(add).bind(at).bind(&name).bind(agent).bind(id).bind(body))
+            .map(|(id, body)| {
+                query(add).bind(at).bind(&name).bind(agent).bind(id).bind(body).in_queue(Queue::Mail)
+            })
             .collect();
         statements.push(query(trim).bind(&name).bind(i64::from(MAX_INBOX_ENTRIES)));
         self.write(statements).await.map(drop)

@@ -4,26 +4,32 @@ use std::io;
 use std::sync::{Arc, Barrier};
 use std::time::Duration;
 
+use gangway_protocol::secure::PublicKey;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::egress::{Egress, Mode};
+use crate::egress::{self, Egress, Mode};
 use crate::machine::Machine;
-use crate::{serve, system};
+use crate::{pod, serve, system};
 
 const WORKER_THREADS: usize = 2;
 
 const BLOCKING_THREADS: usize = 4;
 
-/// `choose_egress` runs while this is the only thread, and while it may still change the network.
-pub fn run(choose_egress: fn() -> Mode) -> io::Result<()> {
+/// In a pod, `bridge` is the key of the one that may dial the link.
+pub fn run(is_direct: bool, bridge: Option<PublicKey>) -> io::Result<()> {
     tracing_subscriber::fmt()
         .with_ansi(false)
         .with_max_level(tracing::Level::INFO)
         .with_writer(io::stderr)
         .init();
     // The agent can rewrite every file here, so nothing is run or loaded until the capability is gone.
-    let egress = Arc::new(Egress::new(choose_egress()));
+    let egress = Arc::new(Egress::new(match (is_direct, &bridge) {
+        (true, _) => Mode::Direct,
+        // The init container has set it up.
+        (false, Some(_)) => Mode::Redirect,
+        (false, None) => egress::capture_connections(),
+    }));
     system::drop_network_administration()?;
     system::withstand_signals();
     // This only fails if a provider is installed already.
@@ -36,7 +42,11 @@ pub fn run(choose_egress: fn() -> Mode) -> io::Result<()> {
         let machine = Arc::new(Machine { egress, ..Machine::default() });
         let mut child_died = signal(SignalKind::child())?;
         let mut stop = std::pin::pin!(system::stop_requested()?);
-        tokio::spawn(serve::accept_links(serve::listen()?, machine.clone()));
+        let door = match bridge {
+            Some(bridge) => pod::door(bridge).await?,
+            None => serve::Door::for_exec()?,
+        };
+        tokio::spawn(serve::accept_links(door, machine.clone()));
         loop {
             tokio::select! {
                 _ = child_died.recv() => system::reap_children_of_this_thread(),

@@ -14,6 +14,7 @@ mod language_server;
 mod machine;
 mod picture;
 mod pipe;
+mod pod;
 mod port;
 mod program;
 mod resident;
@@ -24,15 +25,22 @@ mod spill;
 mod system;
 mod tools;
 mod transfer;
+mod usage;
 
 use std::process::ExitCode;
 
 use crate::tools::web_fetch::html;
 
 fn main() -> ExitCode {
+    let is_direct = std::env::args().any(|flag| flag == "--direct");
     let outcome = match std::env::args().nth(1).as_deref() {
-        Some("init") if std::env::args().any(|flag| flag == "--direct") => init::run(|| egress::Mode::Direct),
-        Some("init") => init::run(egress::capture_connections),
+        Some("init") => init::run(is_direct, None),
+        Some("prepare-pod") => pod::prepare(is_direct),
+        Some("init-pod") => std::env::args()
+            .nth(2)
+            .unwrap_or_default()
+            .parse()
+            .and_then(|key| init::run(is_direct, Some(key))),
         Some("connect") => connect::run(),
         Some(html::COMMAND) => html::serve(),
         Some("install") => install(),

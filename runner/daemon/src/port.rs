@@ -7,6 +7,7 @@ use std::time::Duration;
 use gangway_protocol::channel::{CHUNK_BYTES, Channel};
 use gangway_protocol::frames::PortReply;
 use gangway_protocol::link::MAX_PORT_CHANNELS;
+use gangway_protocol::pod::LINK_PORT;
 use tokio::io::{BufReader, copy_buf};
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
@@ -22,7 +23,9 @@ const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 static PLACES: Semaphore = Semaphore::const_new(MAX_PORT_CHANNELS + MAX_PORT_CHANNELS / 2);
 
 pub async fn serve(port: u16, mut channel: Channel, machine: &Machine) -> io::Result<()> {
-    if port == redirect::ENTRY.port() || machine.browser.control_port().await == Some(port) {
+    if [redirect::ENTRY.port(), LINK_PORT].contains(&port)
+        || machine.browser.control_port().await == Some(port)
+    {
         return channel.sender.send(&PortReply::Reserved).await;
     }
     let Ok(_place) = PLACES.try_acquire() else { return channel.sender.send(&PortReply::Busy).await };

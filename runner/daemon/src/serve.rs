@@ -4,18 +4,22 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use gangway_protocol::channel::Channel;
 use gangway_protocol::frames::{Epoch, Greeting, HEARTBEAT_PATIENCE, Hello, Request, VERSION};
 use gangway_protocol::id::BootId;
-use gangway_protocol::link::{self, Link, Side};
+use gangway_protocol::link::{self, Link, Side, Transport};
+use gangway_protocol::secure::{Identity, PublicKey};
 use parking_lot::Mutex;
-use tokio::net::{UnixListener, UnixStream};
+use tokio::net::{TcpListener, UnixListener};
+use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::calls::Calls;
 use crate::machine::Machine;
-use crate::transfer;
+use crate::{transfer, usage};
 
 /// In the abstract namespace, where no `rm` can reach it. It must not change, since after an upgrade a newer `connect`
 /// looks for an older runner here.
@@ -26,6 +30,11 @@ const MAX_REQUEST_BYTES: usize = 128_000_000;
 
 /// How long to wait when descriptors or memory have run out.
 pub const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+
+/// Connections that have yet to prove whose they are. More stay in the kernel's queue.
+const MAX_HANDSHAKES: usize = 64;
+
+const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
 
 struct Runner {
     boot: BootId,
@@ -41,24 +50,57 @@ struct Owner {
     link_closed: CancellationToken,
 }
 
-pub fn listen() -> io::Result<UnixListener> {
-    UnixListener::bind(SOCKET)
+/// Where links come in.
+pub enum Door {
+    Socket(UnixListener),
+    Port { listener: TcpListener, identity: Identity, bridge: PublicKey },
 }
 
-pub async fn accept_links(listener: UnixListener, machine: Arc<Machine>) {
-    machine.shells.prepare_spare();
-    let runner =
-        Arc::new(Runner { boot: BootId::random(), machine, calls: Arc::default(), owner: Mutex::default() });
-    loop {
-        match listener.accept().await {
-            Ok((socket, _)) => drop(tokio::spawn(runner.clone().start_link(socket))),
-            Err(_) => tokio::time::sleep(ACCEPT_RETRY).await,
+impl Door {
+    pub fn for_exec() -> io::Result<Self> {
+        UnixListener::bind(SOCKET).map(Self::Socket)
+    }
+
+    /// Waits for a connection, and returns the check of who has made it.
+    async fn accept(&self) -> io::Result<BoxFuture<'static, io::Result<Box<dyn Transport>>>> {
+        match self {
+            Self::Socket(listener) => {
+                let socket: Box<dyn Transport> = Box::new(listener.accept().await?.0);
+                Ok(async { Ok(socket) }.boxed())
+            }
+            Self::Port { listener, identity, bridge } => {
+                let (socket, identity, bridge) =
+                    (listener.accept().await?.0, identity.clone(), bridge.clone());
+                Ok(async move { timeout(HANDSHAKE_PATIENCE, identity.answer(socket, &bridge)).await? }
+                    .boxed())
+            }
         }
     }
 }
 
+pub async fn accept_links(door: Door, machine: Arc<Machine>) {
+    machine.shells.prepare_spare();
+    let runner =
+        Arc::new(Runner { boot: BootId::random(), machine, calls: Arc::default(), owner: Mutex::default() });
+    let places = Arc::new(Semaphore::new(MAX_HANDSHAKES));
+    while let Ok(place) = places.clone().acquire_owned().await {
+        let Ok(checking) = door.accept().await else {
+            tokio::time::sleep(ACCEPT_RETRY).await;
+            continue;
+        };
+        let runner = runner.clone();
+        tokio::spawn(async move {
+            let checked = checking.await;
+            drop(place);
+            if let Ok(socket) = checked {
+                runner.start_link(socket).await;
+            }
+        });
+    }
+}
+
 impl Runner {
-    async fn start_link(self: Arc<Self>, mut socket: UnixStream) {
+    async fn start_link(self: Arc<Self>, mut socket: impl Transport) {
         let closed = CancellationToken::new();
         let greeting = link::answer_greeting(&mut socket, |hello| self.judge(&hello, &closed));
         if !matches!(timeout(HEARTBEAT_PATIENCE, greeting).await, Ok(Ok(true))) {
@@ -114,6 +156,8 @@ impl Runner {
             Request::Port { port } => crate::port::serve(port, channel, &self.machine).await,
             Request::Pipe(pipe) => crate::pipe::serve(pipe, &mut channel).await,
             Request::Inspect { path } => transfer::inspect(&path, &mut channel).await,
+            Request::Usage => usage::report(&mut channel).await,
+            Request::SizeOfHome => usage::report_home(&mut channel).await,
         }
     }
 }

@@ -106,7 +106,7 @@ pub fn refused_forks() -> u64 {
         .unwrap_or(0)
 }
 
-fn counter(path: &str, name: &str) -> Option<u64> {
+pub fn counter(path: &str, name: &str) -> Option<u64> {
     std::fs::read_to_string(path).ok()?.lines().find_map(|line| line.strip_prefix(name)?.parse().ok())
 }
 

@@ -62,7 +62,7 @@ pub struct Sender<W = Writer> {
 }
 
 impl<W: AsyncWrite + Unpin> Sender<W> {
-    pub(crate) fn new(writer: W) -> Self {
+    pub fn new(writer: W) -> Self {
         Self { writer, unsent: Bytes::new() }
     }
 
@@ -107,7 +107,7 @@ pub struct Receiver<R = Reader> {
 }
 
 impl<R: AsyncRead + Unpin> Receiver<R> {
-    pub(crate) fn new(reader: R) -> Self {
+    pub fn new(reader: R) -> Self {
         Self { reader, frame: BytesMut::new() }
     }
 

@@ -22,6 +22,9 @@ pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(10);
 /// How long either side bears silence. It is generous, since a sandbox at its limits answers slowly.
 pub const HEARTBEAT_PATIENCE: Duration = Duration::from_secs(45);
 
+/// How long counting a sandbox's files may take.
+pub const COUNTING_PATIENCE: Duration = Duration::from_secs(60);
+
 /// The largest file that goes in or out.
 pub const MAX_FILE_BYTES: u64 = 2_000_000_000;
 
@@ -62,6 +65,17 @@ pub enum Request {
     Pipe(Pipe),
     /// A connection to the sandbox's own loopback. Answered by a [`PortReply`], then bytes go both ways, unframed.
     Port { port: u16 },
+    /// Answered by a [`Usage`].
+    Usage,
+    /// Answered by the bytes that `/root` takes, or by null after [`COUNTING_PATIENCE`].
+    SizeOfHome,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Usage {
+    pub memory_bytes: Option<u64>,
+    pub pids: Option<u64>,
+    pub cpu: Option<Duration>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -31,7 +31,7 @@ pub enum ShellEnd {
     Error(String),
 }
 
-pub(crate) mod encoded {
+pub mod encoded {
     use base64::prelude::{BASE64_STANDARD, Engine};
     use serde::{Deserialize, Deserializer, Serializer, de};
 

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use gangway_tests::chat::{Fake, Fault, Say};
+use gangway_tests::bridge::Setup;
+use gangway_tests::chat::{Fake, Fault, Say, Spot};
 use gangway_tests::provider::Step;
 use gangway_tests::{assert_has, eventually};
 use rustix::process::Signal;
 
 use super::Bot;
+use crate::bridges::owned_by;
 
 /// M1, M4 and M6. The fakes report a message that is too long, or that would ping.
 pub async fn a_long_answer_arrives_whole_and_once_despite_faults<F: Fake>() {
@@ -77,5 +79,36 @@ pub async fn neither_a_crash_nor_a_lost_connection_loses_or_repeats_anything<F: 
             async || serde_json::json!(direct.events().await).to_string().contains("may not have reached");
         eventually("the doubt is on record", is_noted).await;
     }
+    board.assert_no_violations();
+}
+
+pub async fn of_several_bridges_one_connects_and_another_takes_over<F: Fake>() {
+    let mut bot = Bot::<F>::start_from(Setup::postgres, "permissions = 'ask'", "").await;
+    let (other, board) = (bot.bridge.another().await, &bot.fake.board().clone());
+    let agent = owned_by(&other, &format!("{}:{}", F::NAME, F::id(1)), &bot.bridge).await;
+    assert_eq!(other.client.get("/v1/channels").await["data"][0]["state"], "connected");
+
+    let file = Some(("note.txt".to_owned(), b"sent".to_vec()));
+    bot.fake.say(Say { file, ..Say::direct(1, "run cp attachments/*/note.txt .") });
+    bot.fake.press(1, &board.shows("may I?").await, "Allow");
+    board.shows("Result: (no output)").await;
+    agent.configure(serde_json::json!({"permissions": "full"})).await;
+    bot.fake.say(Say::direct(1, r#"call send_file {"file_path": "note.txt"}"#));
+    assert_eq!(board.shows_one("the file", |post| post.file.is_some()).await.file.unwrap().1, b"sent");
+    bot.fake.say(Say::direct(1, "!status"));
+    board.shows("Agent: ").await;
+
+    bot.fake.say(Say::direct(2, "run echo ran >> marks; until [ -e go ]; do sleep 0.05; done; cat marks"));
+    let asked =
+        board.shows_one("buttons", |post| post.spot == Spot::Direct(2) && !post.buttons.is_empty()).await;
+    bot.fake.press(2, &asked, "Allow");
+    board.shows("Allowed by Person 2").await;
+    assert_eq!(board.connections(), 1);
+    bot.bridge.stop(Signal::TERM);
+    bot.fake.say(Say::direct(1, "in between"));
+    other.agent(&format!("{}:{}", F::NAME, F::id(2))).upload("go", "").await;
+    board.shows("You said in between").await;
+    assert_eq!(board.shows("Result: ran").await.text, "Result: ran");
+    assert_eq!(["Result: ran", "You said", "Result: (no output)"].map(|part| board.count(part)), [1; 3]);
     board.assert_no_violations();
 }

@@ -7,6 +7,7 @@ macro_rules! suite {
         suite!($fake: people::a_shared_place_is_quoted_and_only_people_who_address_the_bot_wake_it);
         suite!($fake: delivery::a_long_answer_arrives_whole_and_once_despite_faults);
         suite!($fake: delivery::neither_a_crash_nor_a_lost_connection_loses_or_repeats_anything);
+        suite!($fake: delivery::of_several_bridges_one_connects_and_another_takes_over);
         suite!($fake: unprompted::a_jobs_answer_reaches_its_chat_once_and_a_skill_is_a_command);
     };
     ($fake:ty: $module:ident::$test:ident) => {

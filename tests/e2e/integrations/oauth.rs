@@ -187,3 +187,25 @@ async fn the_operators_rotated_token_outlasts_a_restart_and_a_link_cannot_be_for
     assert_has!(declined.send().await.unwrap().text().await.unwrap(), "access_denied");
     assert!(consent(&link, &server, &bridge).await.0.is_success());
 }
+
+#[tokio::test]
+async fn of_several_bridges_one_renews_a_token_and_any_takes_a_callback() {
+    let refresh = format!("first-{MARK}");
+    let setup = Setup::default().postgres().agent("granted_tools = ['x_*']").env("X_REFRESH_TOKEN", &refresh);
+    let (_fake, server, first) = start(setup).await;
+    let second = first.another().await;
+    *server.lock() = Server { is_basic: true, rotates: true, refresh, ..Server::default() };
+    let agents = [first.agent("ann"), second.agent("bo")];
+    for issued in 1..=3 {
+        join_all(agents.iter().map(|agent| works(agent, "x_list_bookmarks"))).await;
+        assert_eq!(server.lock().issued, issued);
+        server.lock().access = None;
+    }
+
+    let link = first.client.post("/v1/agents/ann/integrations/x/connect", json!({})).await;
+    let port = |bridge: &Bridge| format!("%3A{}%2F", Url::parse(&bridge.client.url).unwrap().port().unwrap());
+    assert_has!(link["url"], port(&first));
+    let by_the_other = link["url"].as_str().unwrap().replace(&port(&first), &port(&second));
+    assert_has!(consent(&by_the_other, &server, &second).await.1, "The agent ann is connected");
+    works(&agents[0], "x_list_bookmarks").await;
+}

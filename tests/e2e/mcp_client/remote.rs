@@ -147,3 +147,20 @@ async fn check_configured_client(remote: &Remote, bridge: &Bridge) {
     assert_has!(command(&["list", "cat"]).await, "notes (http): needs sign in");
     assert_has!(open_link(bridge, &command(&["login", "cat", "notes"]).await).await.1, "is signed in");
 }
+
+#[tokio::test]
+async fn a_sign_in_may_come_back_to_another_bridge() {
+    let remote = Remote::start().await;
+    let servers = json!({"mcpServers": {"notes": {"url": remote.url("/mcp")}}});
+    let setup =
+        Setup::default().postgres().agent("permissions = 'full'").file("mcp.json", servers.to_string());
+    let front = setup.route(&remote.address.to_string(), remote.address).start().await;
+    let mut owner = front.install.guest();
+    std::fs::write(owner.folder().join("mcp.json"), servers.to_string()).unwrap();
+    owner.set_env("GANGWAY_PUBLIC_URL", &front.client.url);
+    let owner = owner.start().await;
+    let ann = crate::bridges::owned_by(&owner, "ann", &front).await;
+    let (callback, page) = open_link(&front, &sum(&ann, "notes").await).await;
+    assert!(callback.starts_with(&front.client.url) && page.contains("is signed in"), "{callback}: {page}");
+    assert_eq!(sum(&ann, "notes").await, "5");
+}

@@ -297,3 +297,21 @@ async fn an_agent_keys_link_to_a_port_counts_as_a_preview_call() {
     user.post(&answer, json!({"decision": "allow"})).await;
     assert_eq!(ask(json!({"port": 8000})).await.0, StatusCode::OK);
 }
+
+#[tokio::test]
+async fn a_preview_passes_through_a_bridge_that_is_not_the_owner() {
+    let owner = Setup::default().postgres().start().await;
+    let front = owner.another().await;
+    let agent = crate::bridges::owned_by(&owner, "ann", &front).await;
+    serve(&agent, 8000, "127.0.0.1").await;
+    let visitor = Visitor::new(&front, &link(&agent, json!({"port": 8000})).await);
+    let mut events = visitor.stream("/events").await;
+    visitor.text("/push", 200).await;
+    assert_eq!(events.chunk().await.unwrap().unwrap(), "data: pushed\n\n");
+    drop(events);
+    eventually("the app hears that its visitor left", async || visitor.text("/streams", 200).await == "0")
+        .await;
+    let mut socket = visitor.socket(&visitor.origin()).await.unwrap();
+    socket.send(Message::text("one")).await.unwrap();
+    assert_eq!(socket.next().await.unwrap().unwrap(), Message::text("one"));
+}

@@ -99,6 +99,19 @@ pub struct Callback {
     pub error: Option<String>,
 }
 
+impl Callback {
+    /// A `state` begins with its agent, since only that agent's owner remembers the sign-in.
+    pub fn state_for(agent: &AgentId, secret: &str) -> String {
+        format!("{agent}~{secret}")
+    }
+
+    /// The two parts of its `state`.
+    pub fn agent_and_secret(&self) -> Option<(AgentId, &str)> {
+        let (agent, secret) = self.state.split_once('~')?;
+        Some((agent.parse().ok()?, secret))
+    }
+}
+
 impl Bridge {
     /// The operator's servers and the agent's own, which replace those of the same name.
     pub(crate) fn mcp_servers<'a>(&'a self, agent: &'a Agent) -> BTreeMap<&'a ServerName, &'a Arc<Server>> {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Approval, Closing, Decision, Outcome, PendingId, PendingRecord, Request, rules};
 use crate::agent::AgentId;
 use crate::audit::AuditKind;
@@ -19,11 +21,13 @@ use crate::{Bridge, Error};
 /// As long as a result can be by default.
 const MAX_ANSWER_BYTES: usize = 20_000;
 
+#[derive(Serialize, Deserialize)]
 pub enum Answer {
     Decision(Decision),
     Text(String),
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Answerer {
     /// For the record.
     pub name: String,
@@ -156,7 +160,9 @@ impl Bridge {
 
     pub(crate) async fn expire_pending(&self) -> Result<(), StoreError> {
         for record in self.store.overdue_pending(now()).await? {
-            self.close(Closure::new(record, Outcome::Expired)).await?;
+            if let Some(_hold) = self.hold_unless_elsewhere(&record.agent).await? {
+                self.close(Closure::new(record, Outcome::Expired)).await?;
+            }
         }
         Ok(())
     }

@@ -46,6 +46,7 @@ impl Bridge {
     }
 
     async fn start_job(&self, agent: &AgentId, id: &str) -> Result<(), Error> {
+        let Some(_hold) = self.hold_unless_elsewhere(agent).await? else { return Ok(()) };
         let agent = self.agent(agent).await?;
         let (mut shelf, now) = (self.hold_shelf(&agent).await, now());
         let stored =

@@ -67,8 +67,8 @@ impl Vault {
     }
 
     /// A key for something else, which says nothing of this one.
-    pub fn derive(&self, purpose: &str, content: &[u8]) -> Vec<u8> {
-        self.mac(purpose, content).finalize().into_bytes().to_vec()
+    pub fn derive(&self, purpose: &str, content: &[u8]) -> [u8; 32] {
+        self.mac(purpose, content).finalize().into_bytes().into()
     }
 
     fn mac(&self, purpose: &str, content: &[u8]) -> Hmac<Sha256> {

@@ -147,7 +147,15 @@ impl Rounds {
             () = self.cancel.cancelled() => bridge.toolbox_at_hand(agent.into()),
         };
         let with = |index| {
-            prompt::prompt(&agent.settings, &input.instructions, &input.bounds, index, &tools, self.window())
+            prompt::prompt(
+                &agent.settings,
+                &input.instructions,
+                &input.bounds,
+                index,
+                &tools,
+                self.window(),
+                bridge.sandboxes.keeps_packages(),
+            )
         };
         if history.index.as_deref().is_some_and(|index| with(index) == history.prompt) {
             return Ok(None);

@@ -58,7 +58,9 @@ impl Bridge {
     }
 
     async fn deliver_all(&self, id: &AgentId) -> Result<(), Error> {
+        let Some(_hold) = self.hold_unless_elsewhere(id).await? else { return Ok(()) };
         while let Some((delivery, body)) = self.store.due_delivery(id, now()).await? {
+            self.records.ownership.confirm().await?;
             let failure = self.attempt(&self.agent(id).await?, &delivery, body).await.err();
             let usual = PAUSES.get(delivery.attempts as usize);
             let pause = failure.as_ref().and_then(|failure| Some(failure.pause?.max(*usual?)));

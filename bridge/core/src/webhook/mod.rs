@@ -130,7 +130,7 @@ impl Bridge {
 
     /// One for each URL, so that no receiver can sign for another.
     fn webhook_secret(&self, url: &WebhookUrl) -> WebhookSecret {
-        let derived = || WebhookSecret(self.records.vault.derive("a webhook", url.0.as_bytes()));
+        let derived = || WebhookSecret(self.records.vault.derive("a webhook", url.0.as_bytes()).to_vec());
         self.records.defaults.webhook_secret.clone().unwrap_or_else(derived)
     }
 }

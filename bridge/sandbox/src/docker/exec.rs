@@ -5,11 +5,13 @@ use std::io;
 use bollard::exec::{StartExecOptions, StartExecResults};
 use bollard::models::ExecConfig;
 use futures::StreamExt;
+use gangway_protocol::RUNNER_PATH;
 use gangway_protocol::channel::CHUNK_BYTES;
 use gangway_protocol::link::Transport;
 use tokio_util::io::StreamReader;
 
-use super::{DockerError, Engine, as_one_line, runner};
+use super::{DockerError, Engine};
+use crate::backend::as_one_line;
 
 /// An exec that cannot start is still attached, and the engine's complaint comes as its output.
 const FAILURE_PREFIX: &[u8] = b"OCI runtime ";
@@ -22,7 +24,7 @@ impl Engine {
         let exec = ExecConfig {
             // After an upgrade this is newer than the runner, which is no matter since it only passes bytes on.
             // gVisor cannot start `/proc/1/exe`.
-            cmd: Some(vec![runner::PATH.to_owned(), "connect".to_owned()]),
+            cmd: Some(vec![RUNNER_PATH.to_owned(), "connect".to_owned()]),
             working_dir: Some("/".to_owned()),
             attach_stdin: Some(true),
             attach_stdout: Some(true),

@@ -17,8 +17,8 @@ use gangway_core::agent::SandboxId;
 use gangway_protocol::HOME;
 use tokio::time::timeout;
 
-use super::container::name;
-use super::{DockerError, Engine, SANDBOX_LABEL, found, install_labels, shape};
+use super::{DockerError, Engine, found, install_labels, shape};
+use crate::backend::{SANDBOX_LABEL, name};
 
 /// How long the engine may send nothing while it packs a home.
 const SILENCE_PATIENCE: Duration = Duration::from_secs(5 * 60);

@@ -2,13 +2,10 @@
 
 use bollard::models::SystemInfo;
 
-use super::{Containers, DockerError, Engine, Shape, install_labels, shape};
+use super::{Containers, DockerError, Engine, install_labels, shape};
+use crate::backend::Capacity;
 use crate::config::Limit;
-
-pub struct Capacity {
-    pub memory_bytes: u64,
-    pub unenforced: Vec<Limit>,
-}
+use crate::shape::Shape;
 
 impl Engine {
     /// The settings whose limits this engine says that it cannot enforce.
@@ -16,14 +13,18 @@ impl Engine {
         Ok(admitted(&self.info().await?).into_iter().map(Limit::setting).collect())
     }
 
-    async fn info(&self) -> Result<SystemInfo, DockerError> {
+    pub(super) async fn info(&self) -> Result<SystemInfo, DockerError> {
         self.docker.info().await.map_err(self.failed_to("describe itself"))
     }
 }
 
 impl Containers {
     /// Fails if the engine would not make a container of this shape, or lacks a limit that is not `optional`.
-    pub(crate) async fn probe(&self, shape: &Shape, optional: &[Limit]) -> Result<Capacity, DockerError> {
+    pub(super) async fn find_capacity(
+        &self,
+        shape: &Shape,
+        optional: &[Limit],
+    ) -> Result<Capacity, DockerError> {
         let info = self.engine.info().await?;
         let mut unenforced = admitted(&info);
         // Each round but the last leaves out another limit.
@@ -59,12 +60,12 @@ impl Containers {
                 "sandboxes run without a limit that Docker cannot enforce"
             );
         }
-        Ok(Capacity { memory_bytes: info.mem_total.unwrap_or_default().unsigned_abs(), unenforced })
+        Ok(Capacity { memory_bytes: Some(info.mem_total.unwrap_or_default().unsigned_abs()), unenforced })
     }
 
     /// Returns the engine's warnings.
     async fn try_to_create(&self, shape: &Shape) -> Result<Vec<String>, DockerError> {
-        let name = format!("gangway-{}-probe", self.install);
+        let name = self.helper("probe");
         let container =
             shape::running(&shape.image, &["true"], install_labels(&self.install), shape.host_config());
         let created = self.engine.replace_container(&name, container).await;

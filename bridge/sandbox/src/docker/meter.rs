@@ -1,25 +1,31 @@
-//! Measuring sandboxes' files from outside them.
+//! Measuring sandboxes from outside them.
 //!
-//! The engine's own report walks every image and volume that it has, and the bridge may not see the engine's disk.
+//! For files, the engine's own report walks every image and volume that it has, and the bridge may not see the engine's disk.
 //! So a short-lived container of the operator's image runs `du` over read-only mounts.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use bollard::models::{ContainerInspectResponse, HostConfig, Mount, MountType};
-use bollard::query_parameters::{InspectContainerOptionsBuilder, LogsOptionsBuilder};
+use bollard::query_parameters::{InspectContainerOptionsBuilder, LogsOptionsBuilder, StatsOptionsBuilder};
 use futures::{StreamExt, TryStreamExt};
 use gangway_core::agent::SandboxId;
-use tokio::time::sleep;
+use gangway_core::sandbox::{SandboxError, SandboxUsage};
+use gangway_protocol::frames::COUNTING_PATIENCE;
+use tokio::time::{sleep, timeout};
 
-use super::container::name;
 use super::{Containers, DockerError, found, install_labels, shape};
+use crate::backend::{Meter, Reading, name};
 
 /// The folders are measured side by side, so that one with endless files hides no other's size.
 const SCRIPT: &str = "exec 2>/dev/null; command -v du >/dev/null || exit; df -Pk / /measured/home-0; \
     for folder in /measured/*; do du -skx $folder & done; wait";
 
-const PATIENCE: Duration = Duration::from_secs(60);
+/// They are never worth a wait.
+const STATISTICS_PATIENCE: Duration = Duration::from_secs(3);
+
+const METER: &str = "meter";
 
 const HOME: &str = "home";
 
@@ -28,14 +34,24 @@ const LAYER: &str = "layer";
 /// Its `/etc/hosts`, `/etc/hostname` and `/etc/resolv.conf`, which it can fill although they are in neither.
 const ENGINE_FILES: &str = "engine";
 
-pub struct Reading {
-    pub free_bytes: u64,
-    /// Volume and writable layer together, in the order asked for. `None` if counting took too long.
-    pub sandboxes: Vec<Option<u64>>,
-}
+#[async_trait]
+impl Meter for Containers {
+    async fn usage(&self, id: &SandboxId) -> Option<SandboxUsage> {
+        let options = StatsOptionsBuilder::new().stream(false).one_shot(true).build();
+        let stats = timeout(STATISTICS_PATIENCE, self.engine.docker.stats(&name(id), Some(options)).next())
+            .await
+            .ok()??
+            .ok()?;
+        let cpu_nanoseconds = stats.cpu_stats.and_then(|cpu| cpu.cpu_usage?.total_usage);
+        Some(SandboxUsage {
+            memory_bytes: stats.memory_stats.and_then(|memory| memory.usage),
+            pids: stats.pids_stats.and_then(|pids| pids.current),
+            cpu_seconds: cpu_nanoseconds.map(|total| Duration::from_nanos(total).as_secs_f64()),
+            disk_bytes: None,
+        })
+    }
 
-impl Containers {
-    pub(crate) async fn measure(&self, ids: &[SandboxId], image: &str) -> Result<Reading, DockerError> {
+    async fn measure_disk(&self, ids: &[SandboxId], image: &str) -> Result<Reading, SandboxError> {
         let _mounted = self.metering.lock().await;
         let (mut homes, mut outside) = (Vec::new(), Vec::new());
         for (index, id) in ids.iter().enumerate() {
@@ -66,24 +82,26 @@ impl Containers {
         Ok(reading)
     }
 
-    /// Waits until no volume is mounted for measuring, not even by a bridge that has died.
-    pub(crate) async fn clear_meter(&self) -> Result<(), DockerError> {
+    async fn clear(&self) -> Result<(), SandboxError> {
         let _unmounted = self.metering.lock().await;
-        self.engine.remove_container(&self.meter_name()).await
+        self.engine.remove_container(&self.helper(METER)).await?;
+        Ok(self.remove_helpers_of_others().await?)
     }
+}
 
+impl Containers {
     /// Returns what it printed in time.
     async fn run_meter(&self, image: &str, mounts: Vec<Mount>) -> Result<String, DockerError> {
         let mounts = mounts.into_iter().map(|mount| Mount { read_only: Some(true), ..mount }).collect();
         let host_config = HostConfig { mounts: Some(mounts), ..shape::isolated() };
         let meter = shape::running(image, &["sh", "-c", SCRIPT], install_labels(&self.install), host_config);
-        let (docker, name) = (&self.engine.docker, self.meter_name());
+        let (docker, name) = (&self.engine.docker, self.helper(METER));
         let running = async {
             self.engine.replace_container(&name, meter).await?;
             docker.start_container(&name, None).await?;
             let output =
                 docker.logs(&name, Some(LogsOptionsBuilder::new().stdout(true).follow(true).build()));
-            output.take_until(sleep(PATIENCE)).map_ok(|line| line.to_string()).try_collect().await
+            output.take_until(sleep(COUNTING_PATIENCE)).map_ok(|line| line.to_string()).try_collect().await
         };
         let printed = running.await.map_err(self.engine.failed_to("measure disk use"));
         self.engine.remove_container(&name).await.and(printed)
@@ -96,10 +114,6 @@ impl Containers {
             Some(container) => container.size_rw?.try_into().ok(),
             None => Some(0),
         }
-    }
-
-    fn meter_name(&self) -> String {
-        format!("gangway-{}-meter", self.install)
     }
 }
 

@@ -16,25 +16,15 @@ use std::time::Duration;
 use bollard::Docker;
 use bollard::errors::Error as ApiError;
 use gangway_core::sandbox::SandboxError;
-use gangway_protocol::text;
 
 pub use self::container::Containers;
-pub(crate) use self::container::Found;
 pub use self::homes::Homes;
-pub use self::purge::Purged;
 pub use self::runner::RunnerBinary;
-pub(crate) use self::shape::Shape;
-
-/// Marks every container and volume with the install that made it. The bridge touches no others.
-const INSTALL_LABEL: &str = "gangway.install";
-
-const SANDBOX_LABEL: &str = "gangway.sandbox";
+use crate::backend::{INSTALL_LABEL, root_cause};
 
 const DEFAULT_HOST: &str = "unix:///var/run/docker.sock";
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
-
-const MAX_QUOTED_BYTES: usize = 400;
 
 /// A Docker engine that has answered.
 #[derive(Clone)]
@@ -78,6 +68,11 @@ impl Engine {
     pub async fn release(&self) -> Result<String, DockerError> {
         let version = self.docker.version().await.map_err(self.failed_to("tell its version"))?;
         Ok(version.version.unwrap_or_default())
+    }
+
+    /// What tells this engine from any other.
+    pub async fn id(&self) -> Result<String, DockerError> {
+        Ok(self.info().await?.id.unwrap_or_default())
     }
 
     fn failed_to(&self, action: &'static str) -> impl Fn(ApiError) -> DockerError {
@@ -133,13 +128,4 @@ fn archive(name: &str, mode: u32, content: &[u8]) -> Result<bytes::Bytes, Docker
     let mut archive = tar::Builder::new(Vec::with_capacity(content.len() + 2_048));
     let packed = archive.append_data(&mut header, name, content).and_then(|()| archive.into_inner());
     packed.map(Into::into).map_err(|error| DockerError::Other(format!("cannot pack {name}: {error}")))
-}
-
-/// The end of what came out of a container, fit to be quoted in an error.
-fn as_one_line(said: &str) -> String {
-    text::tail(said.trim(), MAX_QUOTED_BYTES).replace(char::is_control, " ")
-}
-
-fn root_cause(error: &dyn std::error::Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
 }

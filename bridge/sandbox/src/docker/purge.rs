@@ -12,6 +12,7 @@ use bollard::query_parameters::{
 use futures::{StreamExt, TryStreamExt};
 
 use super::{DockerError, Engine, INSTALL_LABEL, found, outwait_conflict};
+use crate::backend::Purged;
 
 const REMOVALS_AT_ONCE: usize = 8;
 
@@ -19,12 +20,6 @@ const REMOVALS_AT_ONCE: usize = 8;
 const SETTLING_PAUSE: Duration = Duration::from_secs(2);
 
 type Filters = HashMap<&'static str, Vec<String>>;
-
-#[derive(Debug)]
-pub struct Purged {
-    pub containers: usize,
-    pub volumes: usize,
-}
 
 impl Engine {
     /// Removes every container and volume that carries this install's label. Images are shared, and stay.

@@ -7,15 +7,9 @@ use std::time::Duration;
 use bollard::models::{HostConfig, Mount};
 use bollard::query_parameters::UploadToContainerOptionsBuilder;
 use futures::TryStreamExt;
+use gangway_protocol::RUNNER_FOLDER;
 
 use super::{DockerError, Engine, archive, install_labels, shape};
-
-const FOLDER: &str = "/.gangway";
-
-pub const PATH: &str = "/.gangway/gangway-runner";
-
-/// Overwriting a binary breaks sandboxes that are starting, so a new one arrives under this name and renames itself.
-const INCOMING: &str = "incoming";
 
 const INSTALL_PATIENCE: Duration = Duration::from_secs(60);
 
@@ -40,19 +34,25 @@ impl RunnerBinary {
 pub struct RunnerVolume {
     engine: Engine,
     install: String,
+    /// The name of the container that fills it.
+    helper: String,
     binary: RunnerBinary,
     is_installed: AtomicBool,
     installing: tokio::sync::Mutex<()>,
 }
 
 impl RunnerVolume {
-    pub fn new(engine: Engine, install: &str, binary: RunnerBinary) -> Self {
+    pub fn new(engine: Engine, install: &str, helper: String, binary: RunnerBinary) -> Self {
         let (is_installed, installing) = Default::default();
-        Self { engine, install: install.to_owned(), binary, is_installed, installing }
+        Self { engine, install: install.to_owned(), helper, binary, is_installed, installing }
     }
 
     pub fn mount(&self) -> Mount {
-        shape::volume(self.name(), FOLDER, install_labels(&self.install))
+        shape::volume(
+            format!("gangway-{}-runner", self.install),
+            RUNNER_FOLDER,
+            install_labels(&self.install),
+        )
     }
 
     /// Puts this bridge's runner on the volume, once. That takes a container, for which any image will do.
@@ -60,7 +60,7 @@ impl RunnerVolume {
         let _one_at_a_time = self.installing.lock().await;
         if !self.is_installed.load(Ordering::Relaxed) {
             let installed = self.install_through_container(image).await;
-            self.engine.remove_container(&self.name()).await?;
+            self.engine.remove_container(&self.helper).await?;
             installed?;
             self.is_installed.store(true, Ordering::Relaxed);
         }
@@ -75,15 +75,16 @@ impl RunnerVolume {
     async fn install_through_container(&self, image: &str) -> Result<(), DockerError> {
         let path = &self.binary.0;
         let unreadable = |error| DockerError::Other(format!("cannot read {}: {error}", path.display()));
-        let binary = archive(INCOMING, 0o755, &tokio::fs::read(path).await.map_err(unreadable)?)?;
+        // Overwriting a binary breaks sandboxes that are starting, so it arrives under another name and renames itself.
+        let binary = archive(&self.helper, 0o755, &tokio::fs::read(path).await.map_err(unreadable)?)?;
         let host_config = HostConfig { mounts: Some(vec![self.mount()]), ..shape::isolated() };
-        let command = [&format!("{FOLDER}/{INCOMING}"), "install"];
+        let command = [&format!("{RUNNER_FOLDER}/{}", self.helper), "install"];
         let container = shape::running(image, &command, install_labels(&self.install), host_config);
 
-        let (docker, name) = (&self.engine.docker, self.name());
+        let (docker, name) = (&self.engine.docker, self.helper.clone());
         let steps = async {
             self.engine.replace_container(&name, container).await?;
-            let into_folder = UploadToContainerOptionsBuilder::new().path(FOLDER).build();
+            let into_folder = UploadToContainerOptionsBuilder::new().path(RUNNER_FOLDER).build();
             docker.upload_to_container(&name, Some(into_folder), bollard::body_full(binary)).await?;
             docker.start_container(&name, None).await?;
             docker.wait_container(&name, None).try_collect::<Vec<_>>().await
@@ -102,10 +103,5 @@ impl RunnerVolume {
                 cause: "it took too long".to_owned(),
             }),
         }
-    }
-
-    /// The name of the volume, and of the container that fills it.
-    fn name(&self) -> String {
-        format!("gangway-{}-runner", self.install)
     }
 }

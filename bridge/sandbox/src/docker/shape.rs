@@ -6,68 +6,18 @@ use bollard::models::{
     ContainerCreateBody, ContainerUpdateBody, HealthConfig, HostConfig, HostConfigLogConfig, Mount,
     MountType, MountVolumeOptions, ResourcesUlimits,
 };
-use gangway_core::settings::Settings;
-use gangway_protocol::{HOME, RESOLVER};
+use gangway_protocol::{HOME, RESOLVER, RUNNER_PATH};
 
-use super::{image, runner};
-use crate::config::{Limit, MEBIBYTE, Network, SandboxConfig};
+use crate::config::Network;
+use crate::shape::{HOST_NAME, Shape};
 
 /// Records what cannot be changed on a container that exists.
 const ISOLATION_LABEL: &str = "gangway.isolation";
 
-const HOST_NAME: &str = "sandbox";
-
-/// Enough for Chromium. A full `/dev/shm` counts as memory, so a small sandbox gets a quarter of its own.
-const SHARED_MEMORY_BYTES: i64 = 256 * MEBIBYTE as i64;
-
 /// A quota rather than a count of processors, which the engine refuses on a host that has fewer.
 const CPU_PERIOD_MICROSECONDS: i64 = 100_000;
 
-/// The settings that a container depends on.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Shape {
-    pub image: String,
-    network: Network,
-    runtime: Option<String>,
-    shared_memory_bytes: i64,
-    memory_bytes: Option<i64>,
-    cpu_quota: Option<i64>,
-    pids: Option<i64>,
-}
-
 impl Shape {
-    pub fn of(settings: &Settings, config: &SandboxConfig) -> Self {
-        let memory_bytes = i64::from(settings.memory_mb.get()) * MEBIBYTE as i64;
-        Self {
-            image: settings
-                .image
-                .as_ref()
-                .map_or_else(image::default_name, |image| image.as_str().to_owned()),
-            network: config.network,
-            runtime: config.runtime.clone(),
-            shared_memory_bytes: SHARED_MEMORY_BYTES.min(memory_bytes / 4),
-            memory_bytes: Some(memory_bytes),
-            cpu_quota: Some((settings.cpus.get() * CPU_PERIOD_MICROSECONDS as f64).round() as i64),
-            pids: Some(settings.pids.get().into()),
-        }
-    }
-
-    pub fn without(mut self, limits: &[Limit]) -> Self {
-        for limit in limits {
-            match limit {
-                Limit::MemoryMb => self.memory_bytes = None,
-                Limit::Cpus => self.cpu_quota = None,
-                Limit::Pids => self.pids = None,
-            }
-        }
-        self
-    }
-
-    /// Whether the two differ only in what can be changed on a running container.
-    pub fn can_become(&self, other: &Self) -> bool {
-        self.clone().without(&Limit::ALL) == other.clone().without(&Limit::ALL)
-    }
-
     pub(super) fn container(
         &self,
         mut labels: HashMap<String, String>,
@@ -78,8 +28,8 @@ impl Shape {
         let host_config = HostConfig { mounts: Some(mounts), ..self.host_config() };
         labels.insert(ISOLATION_LABEL.to_owned(), self.isolation());
         let command: &[&str] = match self.network {
-            Network::Filtered => &[runner::PATH, "init"],
-            Network::Direct => &[runner::PATH, "init", "--direct"],
+            Network::Filtered => &[RUNNER_PATH, "init"],
+            Network::Direct => &[RUNNER_PATH, "init", "--direct"],
         };
         ContainerCreateBody {
             hostname: Some(HOST_NAME.to_owned()),
@@ -97,8 +47,8 @@ impl Shape {
             runtime: self.runtime.clone(),
             memory: self.memory_bytes,
             memory_swap: self.memory_bytes,
-            cpu_period: self.cpu_quota.and(Some(CPU_PERIOD_MICROSECONDS)),
-            cpu_quota: self.cpu_quota,
+            cpu_period: self.cpu_quota().and(Some(CPU_PERIOD_MICROSECONDS)),
+            cpu_quota: self.cpu_quota(),
             pids_limit: self.pids,
             shm_size: Some(self.shared_memory_bytes),
             ulimits: Some(vec![no_core_dumps]),
@@ -124,8 +74,8 @@ impl Shape {
         ContainerUpdateBody {
             memory: self.memory_bytes,
             memory_swap: self.memory_bytes,
-            cpu_period: self.cpu_quota.and(Some(CPU_PERIOD_MICROSECONDS)),
-            cpu_quota: self.cpu_quota,
+            cpu_period: self.cpu_quota().and(Some(CPU_PERIOD_MICROSECONDS)),
+            cpu_quota: self.cpu_quota(),
             pids_limit: self.pids,
             ..Default::default()
         }
@@ -133,9 +83,13 @@ impl Shape {
 
     /// Each limit that is wanted, with the one that a container has.
     fn beside(&self, host: &HostConfig) -> impl Iterator<Item = (i64, Option<i64>)> {
-        [(self.memory_bytes, host.memory), (self.cpu_quota, host.cpu_quota), (self.pids, host.pids_limit)]
+        [(self.memory_bytes, host.memory), (self.cpu_quota(), host.cpu_quota), (self.pids, host.pids_limit)]
             .into_iter()
             .filter_map(|(wanted, actual)| Some((wanted?, actual)))
+    }
+
+    fn cpu_quota(&self) -> Option<i64> {
+        self.cpu.map(|thousandths| thousandths * CPU_PERIOD_MICROSECONDS / 1_000)
     }
 
     fn isolation(&self) -> String {

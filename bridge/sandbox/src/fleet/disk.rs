@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::future::join_all;
 use gangway_core::agent::SandboxId;
+use gangway_core::sandbox::SandboxError;
 use tokio::time::sleep;
 
 use super::Fleet;
 use crate::config::MEBIBYTE;
-use crate::docker::DockerError;
 use crate::sandbox::losses::Cause;
 use crate::sandbox::{Sandbox, State};
 
@@ -74,12 +75,18 @@ impl Fleet {
         &self,
         batch: &[Arc<Sandbox>],
         growers: &mut Vec<(f64, Arc<Sandbox>)>,
-    ) -> Result<u64, DockerError> {
-        let ids: Vec<SandboxId> = batch.iter().filter_map(|sandbox| sandbox.id()).collect();
+    ) -> Result<u64, SandboxError> {
         batch.iter().for_each(|sandbox| sandbox.state.lock().quota.is_stale = false);
-        let reading = self.host.containers.measure(&ids, &self.host.default_shape().image).await?;
-        metrics::gauge!("gangway_host_free_disk_bytes").set(reading.free_bytes as f64);
-        for (sandbox, bytes) in batch.iter().zip(reading.sandboxes) {
+        let (free_bytes, sizes) = match self.host.backend.meter() {
+            Some(meter) => {
+                let ids: Vec<SandboxId> = batch.iter().filter_map(|sandbox| sandbox.id()).collect();
+                let reading = meter.measure_disk(&ids, &self.host.default_shape().image).await?;
+                metrics::gauge!("gangway_host_free_disk_bytes").set(reading.free_bytes as f64);
+                (reading.free_bytes, batch.iter().zip(reading.sandboxes).collect())
+            }
+            None => (u64::MAX, ask_runners(batch).await),
+        };
+        for (sandbox, bytes) in sizes {
             let is_running = sandbox.state.lock().is_running();
             let growth = match bytes {
                 Some(bytes) => sandbox.state.lock().quota.record(Instant::now(), bytes),
@@ -94,8 +101,15 @@ impl Fleet {
                 growers.push((growth.bytes_per_second, sandbox.clone()));
             }
         }
-        Ok(reading.free_bytes)
+        Ok(free_bytes)
     }
+}
+
+/// The sizes of the homes of those that are linked.
+async fn ask_runners(batch: &[Arc<Sandbox>]) -> Vec<(&Arc<Sandbox>, Option<u64>)> {
+    let sizes =
+        join_all(batch.iter().map(|sandbox| async { sandbox.session()?.size_of_home().await.ok() })).await;
+    batch.iter().zip(sizes).filter_map(|(sandbox, size)| Some((sandbox, size?))).collect()
 }
 
 fn may_have_changed(state: &State, interval: Duration) -> bool {

@@ -7,33 +7,38 @@ mod port;
 mod upkeep;
 mod wake;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::StreamExt;
 use futures::future::BoxFuture;
-use gangway_core::agent::{Agent, InstanceId};
+use gangway_core::agent::{Agent, AgentId, InstanceId};
 use gangway_core::outbound::{Outbound, OutboundError};
 use gangway_core::records::Records;
 use gangway_core::sandbox::{
     ByteStream, Delivery, Home, Lease, PortConnection, PortError, SandboxError, SandboxStatus, Sandboxes,
     ShellChannel,
 };
-use gangway_protocol::frames::{Call, Epoch, FileError, FileErrorKind, FileInfo, Output, Pipe, Shell};
+use gangway_protocol::frames::{Call, FileError, FileErrorKind, FileInfo, Output, Pipe, Shell};
 use gangway_protocol::id::BootId;
 use gangway_protocol::link::OpenChannel;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::SandboxConfig;
-use crate::docker::{Containers, Shape};
+use crate::backend::Backend;
 use crate::egress::Egress;
 use crate::host::Host;
 use crate::pool::Pool;
 use crate::room::Room;
 use crate::sandbox::losses::Cause;
 use crate::sandbox::{Sandbox, State};
+use crate::shape::Shape;
+
+/// How long a new owner waits to hear whether a sandbox is running.
+const ADOPTION_PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Fleet {
     host: Arc<Host>,
@@ -45,17 +50,16 @@ impl Fleet {
     /// Checks that the engine enforces limits, adopts the sandboxes that are running, and starts to look after them.
     pub async fn start(
         config: SandboxConfig,
-        containers: Containers,
+        backend: Box<dyn Backend>,
         egress: Egress,
-        epoch: Epoch,
         records: Arc<Records>,
     ) -> Result<Arc<Self>, SandboxError> {
         let defaults = &records.defaults.settings;
-        let capacity = containers.probe(&Shape::of(defaults, &config), &config.allow_unenforced).await?;
+        let capacity = backend.probe(&Shape::of(defaults, &config), &config.allow_unenforced).await?;
         let room = Room::new(config.max_running(capacity.memory_bytes, defaults));
         tracing::info!(max_running = room.max_running, pool = config.pool, "sandboxes can start");
         let unenforced = capacity.unenforced;
-        let host = Arc::new(Host { config, containers, egress, epoch, records, room, unenforced });
+        let host = Arc::new(Host { config, backend, egress, records, room, unenforced });
         let fleet = Arc::new(Self { pool: Pool::new(host.clone()), host, sandboxes: Mutex::default() });
 
         let orphans = fleet.reconcile().await;
@@ -168,6 +172,29 @@ impl Sandboxes for Fleet {
     async fn remove(&self, agent: &Agent) -> Result<(), SandboxError> {
         let sandbox = self.sandbox(agent);
         to_the_end(async move { sandbox.remove().await }).await
+    }
+
+    async fn adopt(&self, agent: &Agent) {
+        let Some(id) = &agent.sandbox else { return };
+        // In doubt it counts as running, and the attempts to link it find out.
+        if !matches!(
+            tokio::time::timeout(ADOPTION_PATIENCE, self.host.backend.is_running(id)).await,
+            Ok(Ok(false))
+        ) {
+            self.sandbox(agent).adopt(agent);
+        }
+    }
+
+    fn agents_in_use(&self) -> HashSet<AgentId> {
+        self.sandboxes_where(State::is_in_use).iter().map(|sandbox| sandbox.agent.clone()).collect()
+    }
+
+    fn forget(&self, agent: &Agent) {
+        self.sandboxes.lock().remove(&agent.instance);
+    }
+
+    fn keeps_packages(&self) -> bool {
+        self.host.backend.keeps_packages()
     }
 }
 

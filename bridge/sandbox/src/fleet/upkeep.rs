@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gangway_core::agent::SandboxId;
+use gangway_core::ownership::Duty;
 use gangway_core::sandbox::{Home, SandboxError};
 use tokio::time::sleep;
 
 use super::Fleet;
-use crate::sandbox::losses::Cause;
 use crate::sandbox::{State, charge};
 
 /// Far longer than any request can hold on to an agent that has been deleted.
@@ -38,37 +38,24 @@ impl Fleet {
         }
     }
 
-    /// Adopts the running sandboxes that have an agent, and returns the spares that nothing claims.
+    /// Sees to it that running sandboxes are adopted, and returns the spares that nothing claims.
     pub(super) async fn reconcile(&self) -> Vec<SandboxId> {
         let mut orphans = Vec::new();
         let reconciling = async {
-            let mut ownerless = Vec::new();
-            for (id, is_running) in self.host.containers.list().await? {
-                // In this order, since the pool gives up its claim only after the store has the agent.
-                if self.pool.has_claim_on(&id) {
-                    continue;
-                }
-                match self.host.records.owner(&id).await? {
-                    None => ownerless.push(id),
-                    Some(agent) if is_running => {
-                        let sandbox = self.sandbox(&agent);
-                        sandbox.clone().adopt();
-                        // The last bridge may have died between storing that and acting on it.
-                        if agent.settings.suspended {
-                            sandbox.stop(Cause::Asked).await?;
-                        }
-                    }
-                    Some(_) => {}
-                }
-            }
+            let records = &self.host.records;
+            // One bridge does that for all.
+            let is_its_duty = records.ownership.try_acquire(&Duty::Reconciliation).await?;
+            let ownerless = if is_its_duty { self.survey().await? } else { Vec::new() };
             // A store that is an old copy does not know newer agents, so having no agent is no reason to remove one.
-            let spares = self.host.records.spares().await?;
-            for unknown in ownerless.iter().filter(|id| !spares.contains(id)) {
+            let spares = records.spares().await?;
+            for unknown in ownerless.iter().filter(|id| spares.iter().all(|spare| spare.id != **id)) {
                 tracing::warn!(sandbox = %unknown, "the store does not know this sandbox, so it is left alone");
             }
-            for id in spares.into_iter().filter(|id| !self.pool.has_claim_on(id)) {
-                if self.host.records.owner(&id).await?.is_none() {
-                    orphans.push(id);
+            for spare in
+                spares.into_iter().filter(|spare| !spare.is_anothers && !self.pool.has_claim_on(&spare.id))
+            {
+                if records.owner(&spare.id).await?.is_none() {
+                    orphans.push(spare.id);
                 }
             }
             Ok::<_, SandboxError>(())
@@ -79,13 +66,35 @@ impl Fleet {
         orphans
     }
 
+    /// Goes through all of the install's sandboxes, and returns those that have no agent.
+    async fn survey(&self) -> Result<Vec<SandboxId>, SandboxError> {
+        let (records, mut ownerless) = (&self.host.records, Vec::new());
+        for (id, is_running) in self.host.backend.list().await? {
+            // In this order, since the pool gives up its claim only after the store has the agent.
+            if self.pool.has_claim_on(&id) {
+                continue;
+            }
+            match records.owner(&id).await? {
+                None => ownerless.push(id),
+                Some(_) if !is_running => {}
+                Some(agent) if records.ownership.epoch_of(&agent.id).is_some() => {
+                    self.sandbox(&agent).adopt(&agent)
+                }
+                Some(agent) => records.ownership.ask_for_owner(&agent.id).await?,
+            }
+        }
+        Ok(ownerless)
+    }
+
     async fn remove_leftovers(&self, orphans: Vec<SandboxId>) {
-        if let Err(error) = self.host.containers.clear_meter().await {
+        if let Some(meter) = self.host.backend.meter()
+            && let Err(error) = meter.clear().await
+        {
             tracing::warn!(%error, "cannot remove the container that measures disk use");
         }
         for id in orphans {
             let removing = async {
-                self.host.containers.remove(&id, Home::Wipe).await?;
+                self.host.backend.remove(&id, Home::Wipe).await?;
                 Ok::<_, SandboxError>(self.host.records.set_spare(&id, false).await?)
             };
             match removing.await {

@@ -72,9 +72,14 @@ impl Losses {
                 self.cause.words()
             ),
             Loss::Packages => {
-                "Before this call the sandbox was replaced. /root is kept; processes, installed \
-                               packages and all other files are gone."
-                    .to_owned()
+                let why = match self.cause {
+                    Cause::Unknown | Cause::Asked => String::new(),
+                    cause => format!(", since it {}", cause.words()),
+                };
+                format!(
+                    "Before this call the sandbox was replaced{why}. /root is kept; processes, installed packages and \
+                     all other files are gone."
+                )
             }
             Loss::Everything => {
                 "Before this call the sandbox was wiped, so all earlier files are gone.".to_owned()

@@ -9,20 +9,22 @@ mod stop;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::FutureExt;
 use futures::future::BoxFuture;
+use futures::{FutureExt, TryFutureExt};
 use gangway_core::agent::{Agent, AgentId, SandboxId};
-use gangway_core::sandbox::{SandboxError, SandboxStatus};
+use gangway_core::sandbox::{SandboxError, SandboxState, SandboxStatus, SandboxUsage};
+use gangway_core::store::StoreError;
+use gangway_protocol::frames::Epoch;
 use parking_lot::Mutex;
 
 use self::activity::Activity;
 use self::losses::{Cause, Losses};
 use self::quota::Quota;
-use crate::docker::Shape;
 use crate::egress::Rules;
 use crate::host::{Host, Link};
 use crate::room::{Counted, Place};
 use crate::session::Session;
+use crate::shape::Shape;
 
 /// The share of one processor from which it may have been writing. The link's heartbeats stay below.
 const WORKING_SHARE: f64 = 0.002;
@@ -109,9 +111,11 @@ impl Sandbox {
     pub async fn status(&self) -> Result<SandboxStatus, SandboxError> {
         let Some(id) = self.id() else { return Ok(SandboxStatus::NONE) };
         let shape = self.shape();
-        let mut status = self.host.containers.status(&id, &shape).await?;
-        if let Some(usage) = &mut status.usage {
-            usage.disk_bytes = self.state.lock().quota.used();
+        let mut status = self.host.backend.status(&id, &shape).await?;
+        if status.state == SandboxState::Running {
+            let usage = self.usage(&id).await;
+            status.usage =
+                usage.map(|usage| SandboxUsage { disk_bytes: self.state.lock().quota.used(), ..usage });
         }
         Ok(status)
     }
@@ -133,13 +137,13 @@ impl Sandbox {
         .boxed()
     }
 
-    /// Asks the engine how much of the processor it has used, unless a lease says that it is in use anyway.
+    /// Finds out how much of the processor it has used, unless a lease says that it is in use anyway.
     pub async fn sample(&self) {
         let id = Some(self.state.lock())
             .filter(|state| !state.activity.is_leased())
             .and_then(|state| state.id.clone());
         let Some(id) = id else { return };
-        if let Some(seconds) = self.host.containers.usage(&id).await.and_then(|usage| usage.cpu_seconds) {
+        if let Some(seconds) = self.usage(&id).await.and_then(|usage| usage.cpu_seconds) {
             let mut state = self.state.lock();
             state.activity.sample(Instant::now(), Duration::from_secs_f64(seconds));
             state.quota.is_stale |= state.activity.load.is_some_and(|load| load >= WORKING_SHARE);
@@ -150,17 +154,31 @@ impl Sandbox {
     pub async fn apply_limits(&self) {
         let _step = self.steps.lock().await;
         let (Some(id), shape) = (self.id(), self.shape()) else { return };
-        let containers = &self.host.containers;
-        let applied = containers.apply_limits(&id, &shape).await;
+        let backend = &self.host.backend;
+        let applied = self.confirm_owner().and_then(|_| backend.apply_limits(&id, &shape)).await;
         self.state.lock().applied = applied.is_ok().then(|| shape.clone());
         let Err(error) = applied else { return };
         tracing::warn!(sandbox = %id, %error, "the new limits will apply when the sandbox next starts");
         // Otherwise it could keep its memory limit by staying full and busy.
-        if containers.is_beyond(&id, &shape).await.unwrap_or(false)
-            && let Err(error) = self.end(Cause::Limits, containers.stop(&id)).await
+        if backend.is_beyond(&id, &shape).await.unwrap_or(false)
+            && let Err(error) = self.end(Cause::Limits, backend.stop(&id)).await
         {
             tracing::error!(sandbox = %id, %error, "cannot stop a sandbox whose limits are too high");
         }
+    }
+
+    async fn usage(&self, id: &SandboxId) -> Option<SandboxUsage> {
+        match self.host.backend.meter() {
+            Some(meter) => meter.usage(id).await,
+            None => self.session()?.usage().await,
+        }
+    }
+
+    /// Comes before each step that touches the container, which may be another bridge's by now.
+    async fn confirm_owner(&self) -> Result<Epoch, SandboxError> {
+        let ownership = &self.host.records.ownership;
+        ownership.confirm().await?;
+        Ok(ownership.epoch_of(&self.agent).ok_or(StoreError::Superseded)?)
     }
 
     fn shape(&self) -> Shape {
@@ -171,6 +189,12 @@ impl Sandbox {
 impl State {
     pub fn is_running(&self) -> bool {
         self.run.is_some()
+    }
+
+    /// Whether there is more to it than the store and the engine know.
+    pub fn is_in_use(&self) -> bool {
+        let is_over = self.quota.is_over() && !self.is_removed();
+        self.is_running() || self.activity.is_leased() || is_over || !self.uncharged.is_zero()
     }
 
     pub fn is_removed(&self) -> bool {

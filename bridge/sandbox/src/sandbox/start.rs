@@ -11,7 +11,7 @@ use tokio::time::sleep;
 
 use super::losses::{Cause, Loss};
 use super::{Age, Sandbox};
-use crate::docker::Found;
+use crate::backend::Found;
 use crate::host::Link;
 use crate::pool::Spare;
 use crate::room::Place;
@@ -49,7 +49,7 @@ impl Sandbox {
         let link = self.boot(&id, &place).await?;
         let is_new = self.state.lock().age == Age::New;
         if is_new && let Err(error) = link.probe_home().await {
-            self.end(Cause::Unknown, self.host.containers.remove(&id, Home::Keep)).await?;
+            self.end(Cause::Unknown, self.host.backend.remove(&id, Home::Keep)).await?;
             return Err(error);
         }
         Ok(self.use_link(link))
@@ -65,7 +65,7 @@ impl Sandbox {
     }
 
     /// Counts a container that was found running, and links it so that its background processes have egress.
-    pub fn adopt(self: Arc<Self>) {
+    pub fn adopt(self: Arc<Self>, agent: &Agent) {
         {
             // One that is in the middle of a step is in good hands.
             let Ok(_step) = self.steps.try_lock() else { return };
@@ -77,14 +77,20 @@ impl Sandbox {
             state.quota.is_stale = true;
         }
         metrics::counter!("gangway_sandbox_starts_total", "from" => "adopted").increment(1);
-        tokio::spawn(self.mend_link());
+        // The last bridge may have died between storing a suspension and acting on it.
+        let is_suspended = agent.settings.suspended;
+        tokio::spawn(async move {
+            if !is_suspended || self.stop(Cause::Asked).await.is_err() {
+                self.mend_link().await;
+            }
+        });
     }
 
     async fn take_over(self: &Arc<Self>, agent: &Agent, spare: Spare) -> Result<(), SandboxError> {
         let (Spare { claim, place, link, shape }, wanted) = (spare, self.shape());
         let fits = wanted == shape
             || (shape.can_become(&wanted)
-                && self.host.containers.apply_limits(&claim.id, &wanted).await.is_ok());
+                && self.host.backend.apply_limits(&claim.id, &wanted).await.is_ok());
         if fits && self.assign(agent, &claim.id).await? == claim.id {
             self.state.lock().begin_run(|| place);
             self.use_link(link);
@@ -110,7 +116,7 @@ impl Sandbox {
         };
         // It may have been stopping just then, be wedged, or run a runner that is too old. A restart mends each.
         tracing::warn!(sandbox = %id, %error, "restarting a sandbox that does not answer");
-        self.end(Cause::Unknown, self.host.containers.stop(id)).await?;
+        self.end(Cause::Unknown, self.host.backend.stop(id)).await?;
         self.ensure_running(id, place).await?;
         match self.link(id).await {
             Ok(link) => Ok(link),
@@ -119,7 +125,8 @@ impl Sandbox {
     }
 
     async fn ensure_running(&self, id: &SandboxId, place: &Arc<Place>) -> Result<(), SandboxError> {
-        let found = self.host.containers.ensure_running(id, &self.shape()).await?;
+        self.confirm_owner().await?;
+        let found = self.host.backend.ensure_running(id, &self.shape()).await?;
         let (from, loss) = match found {
             Found::Running => (None, None),
             Found::Unused => (Some("new"), None),
@@ -143,7 +150,7 @@ impl Sandbox {
 
     async fn relink(self: &Arc<Self>) -> Result<Option<Session>, SandboxError> {
         let (None, Some(id)) = (self.session(), self.id()) else { return Ok(self.session()) };
-        if !self.host.containers.is_running(&id).await? {
+        if !self.host.backend.is_running(&id).await? {
             return self.end(Cause::Unknown, async { Ok(()) }).await.map(|()| None);
         }
         match self.link(&id).await {
@@ -153,8 +160,9 @@ impl Sandbox {
     }
 
     async fn link(&self, id: &SandboxId) -> Result<Link, SessionError> {
+        let epoch = self.confirm_owner().await?;
         let rules = self.state.lock().rules.clone();
-        self.host.link(id, Some(rules)).await
+        self.host.link(id, epoch, Some(rules)).await
     }
 
     fn use_link(self: &Arc<Self>, link: Link) -> Session {

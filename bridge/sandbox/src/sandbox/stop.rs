@@ -5,13 +5,12 @@ use gangway_core::sandbox::{Home, SandboxError};
 use super::activity::Activity;
 use super::losses::{Cause, Loss};
 use super::{Age, Sandbox, charge};
-use crate::docker::DockerError;
 
 impl Sandbox {
     pub async fn stop(&self, cause: Cause) -> Result<(), SandboxError> {
         let _step = self.steps.lock().await;
         let Some(id) = self.id() else { return Ok(()) };
-        self.end(cause, self.host.containers.stop(&id)).await
+        self.end(cause, self.host.backend.stop(&id)).await
     }
 
     /// Stops it if it is not needed at this very moment, and says whether it did.
@@ -24,7 +23,7 @@ impl Sandbox {
             let Some(run) = state.run.as_mut().filter(|_| is_unneeded) else { return false };
             run.link = None;
         }
-        let stopped = self.end(cause, self.host.containers.stop(&id)).await;
+        let stopped = self.end(cause, self.host.backend.stop(&id)).await;
         stopped.inspect_err(|error| tracing::warn!(sandbox = %id, %error, "cannot stop a sandbox")).is_ok()
     }
 
@@ -51,15 +50,16 @@ impl Sandbox {
     pub(super) async fn end(
         &self,
         cause: Cause,
-        ending: impl Future<Output = Result<(), DockerError>>,
+        ending: impl Future<Output = Result<(), SandboxError>>,
     ) -> Result<(), SandboxError> {
+        self.confirm_owner().await?;
         // Taken out first, so that a caller who comes meanwhile queues for a place like any other.
         let run = self.state.lock().run.take();
-        let Some(mut run) = run else { return Ok(ending.await?) };
+        let Some(mut run) = run else { return ending.await };
         run.link = None;
         if let Err(error) = ending.await {
             self.state.lock().run = Some(run);
-            return Err(error.into());
+            return Err(error);
         }
         {
             let mut state = self.state.lock();
@@ -76,6 +76,6 @@ impl Sandbox {
 
     async fn remove_container(&self, home: Home) -> Result<(), SandboxError> {
         let Some(id) = self.id() else { return Ok(()) };
-        self.end(Cause::Asked, self.host.containers.remove(&id, home)).await
+        self.end(Cause::Asked, self.host.backend.remove(&id, home)).await
     }
 }

@@ -19,6 +19,7 @@ use tokio::sync::oneshot;
 
 use super::error::ApiError;
 use super::{Result, openai};
+use crate::cluster::FromPeer;
 
 /// The routes that name no agent and yet take an agent's key. Any other such route is the admin's.
 const OPEN_TO_ALL_KEYS: &[&str] =
@@ -34,6 +35,8 @@ pub struct Keys {
     bridge: Bridge,
     /// Hashes, so that the time that a comparison takes says nothing about a key.
     admin: Arc<[KeyHash]>,
+    /// It counts only from another bridge.
+    vouched: KeyHash,
     large_bodies: Arc<Slots>,
 }
 
@@ -50,13 +53,14 @@ pub struct Admin;
 impl Keys {
     pub fn new(bridge: Bridge, admin_keys: &[String]) -> Self {
         Self {
+            vouched: KeyHash::of(&key_among_bridges(&bridge)),
             bridge,
             admin: admin_keys.iter().map(|key| KeyHash::of(key)).collect(),
             large_bodies: Arc::default(),
         }
     }
 
-    async fn holder(&self, headers: &HeaderMap) -> Result<Holder> {
+    async fn holder(&self, headers: &HeaderMap, is_from_peer: bool) -> Result<Holder> {
         let header = headers.get(AUTHORIZATION).and_then(|header| str::from_utf8(header.as_bytes()).ok());
         let given = header
             .and_then(|header| header.split_once(' '))
@@ -64,7 +68,7 @@ impl Keys {
         let key = KeyHash::of(
             given.ok_or_else(|| unauthorized("send a key as `Authorization: Bearer KEY`"))?.1.trim(),
         );
-        if self.admin.contains(&key) {
+        if self.admin.contains(&key) || (is_from_peer && key == self.vouched) {
             return Ok(Holder::Admin);
         }
         Ok(Holder::Agent { id: agent_of(&self.bridge, &key).await?, key })
@@ -96,7 +100,7 @@ pub async fn require_key(
     mut request: Request,
     next: Next,
 ) -> Result<Response> {
-    let holder = keys.holder(request.headers()).await?;
+    let holder = keys.holder(request.headers(), request.extensions().get::<FromPeer>().is_some()).await?;
     request.extensions_mut().insert(holder.clone());
     let Holder::Agent { id, key } = holder else { return Ok(next.run(request).await) };
     let is_own =
@@ -126,6 +130,17 @@ async fn run_if_key_outlasts_body(
     };
     let response = next.run(request.map(|body| Body::new(body.with_trailers(check)))).await;
     refusal.try_recv().map_or(Ok(response), Err)
+}
+
+/// Has the agent's owner take a request as the admin's, though each bridge may have admin keys of its own.
+pub fn vouch_for_admin(bridge: &Bridge, headers: &mut HeaderMap) {
+    headers.extend(
+        format!("Bearer {}", key_among_bridges(bridge)).try_into().ok().map(|key| (AUTHORIZATION, key)),
+    );
+}
+
+fn key_among_bridges(bridge: &Bridge) -> String {
+    hex::encode(bridge.records.admin_among_bridges())
 }
 
 /// The agent that a key reaches at this moment.

@@ -93,6 +93,8 @@ impl From<Error> for ApiError {
             }
             Error::ModelNotAllowed(_) => (StatusCode::FORBIDDEN, "model_not_allowed"),
             Error::QueueFull(_) => (StatusCode::TOO_MANY_REQUESTS, "queue_full"),
+            Error::OwnerUnreachable => (StatusCode::SERVICE_UNAVAILABLE, "owner_unreachable"),
+            Error::OwnerLost => (StatusCode::SERVICE_UNAVAILABLE, "owner_lost"),
             Error::Model(error) => (StatusCode::BAD_REQUEST, error.kind.code()),
             Error::Sandbox(SandboxError::File(error)) => match error.kind {
                 FileErrorKind::NotFound => (StatusCode::NOT_FOUND, "no_such_file"),

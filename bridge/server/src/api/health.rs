@@ -4,10 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use aide::axum::routing::get_with;
-use anyhow::ensure;
 use axum::Json;
 use axum::http::StatusCode;
-use gangway_sandbox::docker::Engine;
 use gangway_store::SqlStore;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -18,6 +16,7 @@ use super::error::ApiError;
 use super::openapi::about;
 use super::{Result, Routes};
 use crate::data_folder::DataFolder;
+use crate::engine::Engine;
 
 /// How long a verdict stands. Anyone may ask, and each check is a write to disk.
 const VERDICT_LIFE: Duration = Duration::from_secs(2);
@@ -58,7 +57,10 @@ pub fn routes(essentials: Essentials) -> Routes {
             "/readyz",
             get_with(
                 move || ready(readiness),
-                about("readiness", "Whether its store can be written, and Docker answers and has the image"),
+                about(
+                    "readiness",
+                    "Whether its store can be written, and its engine answers and has the image",
+                ),
             ),
         )
 }
@@ -87,15 +89,16 @@ impl Essentials {
         // A small write can still fit the store's files when a turn's would not.
         let room = async { self.data_folder.check_room() };
         let store = async { Ok(self.store.check_writable().await?) };
-        let engine = async { Ok(self.engine.release().await.map(drop)?) };
-        let image = async {
-            ensure!(self.engine.has_image(&self.image).await?, "there is no image {}", self.image);
-            Ok(())
+        let engine = async { self.engine.describe().await.map(drop) };
+        let image = self.engine.check_image(&self.image);
+        let silent = match self.engine {
+            Engine::Docker(_) => "Docker does not answer: see the bridge's log",
+            Engine::Kubernetes(_) => "Kubernetes does not answer: see the bridge's log",
         };
         let (room, store, engine, image) = tokio::join!(
             judge(room, "the disk that holds the store is full: free some space"),
             judge(store, "the store cannot be written: see the bridge's log"),
-            judge(engine, "Docker does not answer: see the bridge's log"),
+            judge(engine, silent),
             judge(image, "the sandbox image is missing: restart the bridge, which builds or pulls it"),
         );
         room.and(store).and(engine).and(image)

@@ -70,8 +70,8 @@ struct Link {
 
 /// Chat apps and trackers add parameters of their own, so unknown ones are let be.
 #[derive(Deserialize, JsonSchema)]
-struct LinkQuery {
-    token: String,
+pub struct LinkQuery {
+    pub token: String,
     /// For an event stream, the `seq` after which it starts.
     after: Option<Seq>,
 }

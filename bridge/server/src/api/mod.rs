@@ -24,6 +24,7 @@ mod models;
 mod observe;
 mod openai;
 mod openapi;
+mod owner;
 mod pending;
 mod sandbox;
 mod secrets;
@@ -106,16 +107,19 @@ pub fn router(
         .merge(links::routes())
         .merge(usage::routes())
         .merge(webhook::routes())
-        .merge(channels::routes(channels))
+        .merge(channels::routes(&bridge, channels))
         .merge(observe::routes(metrics))
-        .route_layer(middleware::from_fn_with_state(bridge.clone(), idempotency::honour_key));
+        .route_layer(middleware::from_fn_with_state(bridge.clone(), idempotency::honour_key))
+        .route_layer(middleware::from_fn_with_state(bridge.clone(), owner::by_path));
     let guarded = guard(guarded).merge(
-        guard(openai::routes(access.openai)).route_layer(middleware::map_response(openai::reshape_error)),
+        guard(openai::routes(&bridge, access.openai))
+            .route_layer(middleware::map_response(openai::reshape_error)),
     );
-    let open = health::routes(essentials)
-        .merge(links::open_routes())
+    let open = links::open_routes()
         .merge(mcp_servers::open_routes())
-        .merge(integrations::open_routes());
+        .merge(integrations::open_routes())
+        .route_layer(middleware::from_fn_with_state(bridge.clone(), owner::by_token));
+    let open = health::routes(essentials).merge(open);
     openapi::finish(guarded.merge(open), &bridge.tools)
         .merge(console::routes())
         .fallback(no_such_route)

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use aide::axum::routing::get_with;
 use axum::extract::{MatchedPath, Request};
-use axum::http::{HeaderMap, HeaderValue};
+use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use axum::middleware::Next;
 use axum::response::Response;
 use opentelemetry::propagation::TextMapPropagator;
@@ -17,6 +17,7 @@ use tracing_opentelemetry::OpenTelemetrySpanExt;
 use super::Routes;
 use super::auth::Admin;
 use super::openapi::about;
+use crate::cluster::FromPeer;
 use crate::prometheus::Metrics;
 
 const REQUEST_ID: &str = "x-request-id";
@@ -34,7 +35,7 @@ pub fn routes(metrics: Metrics) -> Routes {
 }
 
 /// Neither headers nor the query are logged, since they can hold keys.
-pub async fn request(request: Request, next: Next) -> Response {
+pub async fn request(mut request: Request, next: Next) -> Response {
     let id = given_id(request.headers()).unwrap_or_else(|| RequestId::random().to_string());
     let method = KNOWN_METHODS.into_iter().find(|known| request.method() == known).unwrap_or("other");
     let route = request.extensions().get().map_or("unmatched", MatchedPath::as_str).to_owned();
@@ -48,6 +49,11 @@ pub async fn request(request: Request, next: Next) -> Response {
     );
     join_trace(&span, request.headers(), method, &route);
 
+    let is_from_peer = request.extensions().get::<FromPeer>().is_some();
+    let id_header = HeaderValue::try_from(id).ok().map(|id| (HeaderName::from_static(REQUEST_ID), id));
+    // So that it is the same in the log of a bridge that it is passed on to.
+    request.headers_mut().extend(id_header.clone());
+
     let started = Instant::now();
     let mut response = next.run(request).instrument(span.clone()).await;
     let (status, seconds) = (response.status(), started.elapsed().as_secs_f64());
@@ -57,14 +63,15 @@ pub async fn request(request: Request, next: Next) -> Response {
     if status.is_server_error() {
         span.set_status(Status::error(""));
     }
-    metrics::histogram!("gangway_http_request_duration_seconds", "method" => method, "route" => route.clone())
-        .record(seconds);
-    let status = status.as_str().to_owned();
-    metrics::counter!("gangway_http_requests_total", "method" => method, "route" => route, "status" => status)
-        .increment(1);
-    if let Ok(id) = HeaderValue::try_from(id) {
-        response.headers_mut().insert(REQUEST_ID, id);
+    // The bridge that passed it on counts it.
+    if !is_from_peer {
+        metrics::histogram!("gangway_http_request_duration_seconds", "method" => method, "route" => route.clone())
+            .record(seconds);
+        let status = status.as_str().to_owned();
+        metrics::counter!("gangway_http_requests_total", "method" => method, "route" => route, "status" => status)
+            .increment(1);
     }
+    response.headers_mut().extend(id_header);
     response
 }
 

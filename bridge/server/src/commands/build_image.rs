@@ -8,7 +8,7 @@ use gangway_sandbox::docker::{Engine, image};
 use crate::config::Config;
 
 pub async fn run(config: Config) -> anyhow::Result<ExitCode> {
-    ensure_built(&config.engine().await?).await?;
+    ensure_built(&config.docker().await?).await?;
     println!("{}", image::default_name());
     Ok(ExitCode::SUCCESS)
 }

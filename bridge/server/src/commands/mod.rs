@@ -8,6 +8,7 @@ pub mod cp;
 pub mod doctor;
 pub mod exec;
 pub mod mcp;
+pub mod migrate;
 pub mod purge;
 pub mod serve;
 pub mod shell;

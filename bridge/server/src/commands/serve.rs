@@ -1,7 +1,8 @@
 //! `gangway serve`: puts the bridge together and runs it.
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::process::ExitCode;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,12 +17,12 @@ use gangway_core::records::Records;
 use gangway_core::store::StoreError;
 use gangway_providers::Providers;
 use gangway_sandbox::Fleet;
-use gangway_sandbox::docker::Containers;
+use gangway_store::SqlStore;
 use gangway_tools::Mcp;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::build_image;
+use crate::cluster::{self, Membership};
 use crate::config::Config;
 use crate::prometheus::Metrics;
 use crate::{api, logging, preview};
@@ -45,26 +46,30 @@ pub async fn run(mut config: Config, options: Options) -> anyhow::Result<ExitCod
     config.load_mcp_servers()?;
     let catalog = config.load_integrations()?;
     let configured_key = config.environment.secret("GANGWAY_API_KEY")?;
-    let engine = config.engine().await?;
-    let runner = config.runner()?;
+    let (database, engine) = (config.database()?, config.engine().await?);
+    let (launcher, this_program) = (engine.launcher(&config)?, std::env::current_exe()?);
     let folder = config.data_folder.take()?;
     let listener = TcpListener::bind(&config.listen).await.with_context(|| {
         format!("cannot listen on {}; choose a free host:port with GANGWAY_LISTEN", config.listen)
     })?;
-    let store = Arc::new(folder.open_store().await?);
-    let (admin_keys, key_place) = folder.admin_keys(configured_key)?;
     let vault = folder.vault(config.environment.secret("GANGWAY_SECRET_KEY")?)?;
+    let Membership { store, ownership, listener: for_peers } = match &database {
+        Some(url) => Membership::of_postgres(url, &config.cluster, &folder, &vault, &engine).await?,
+        None => Membership::of_sqlite(&folder).await?,
+    };
+    let (admin_keys, key_place) = folder.admin_keys(configured_key)?;
     if options.forget_secrets {
         store.forget_secrets().await?;
     }
-    let records = Records::open(store.clone(), vault, config.defaults).await.map_err(with_remedy)?;
-    let image = build_image::ensure_default(&engine, &records.defaults.settings).await?;
+    let records =
+        Records::open(store.clone(), ownership, vault, config.defaults).await.map_err(with_remedy)?;
+    let image = engine.ensure_image(&records.defaults.settings).await?;
 
     let url = url(listener.local_addr()?);
     let welcome = welcome(&url, &key_place, &providers, &bots, records.defaults.settings.model.as_ref());
-    tracing::info!(install = store.install(), docker = engine.host, url, "starting");
-    let containers = Containers::new(engine.clone(), store.install(), runner);
-    let fleet = Fleet::start(config.sandbox, containers, egress, store.epoch(), records.clone()).await?;
+    tracing::info!(install = store.install(), engine = engine.describe().await?, url, "starting");
+    let backend = launcher.backend(store.install(), &config.sandbox, &records);
+    let fleet = Fleet::start(config.sandbox, backend, egress, records.clone()).await?;
     let addresses = Addresses {
         public_url: config.public_url.unwrap_or_else(|| url.clone()),
         preview_url: config.preview_url.unwrap_or(PreviewUrl::on_localhost(listener.local_addr()?.port())),
@@ -77,23 +82,39 @@ pub async fn run(mut config: Config, options: Options) -> anyhow::Result<ExitCod
     // Without this, small writes such as streamed text wait for acknowledgements. It only fails on a dead socket.
     let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
     let access = api::Access { admin_keys, cors_origins: config.cors_origins, openai: config.openai };
-    let essentials = api::Essentials { data_folder: config.data_folder, store, engine, image };
+    let essentials = api::Essentials { data_folder: config.data_folder, store: store.clone(), engine, image };
     let api = api::router(bridge.clone(), access, essentials, metrics, channels, catalog);
-    let serving =
-        axum::serve(listener, preview::in_front_of(api, bridge)).with_graceful_shutdown(stop.clone());
+    let routes = preview::in_front_of(api, bridge.clone());
+    for_peers.map(|listener| tokio::spawn(cluster::serve_peers(listener, bridge, routes.clone())));
+    let serving = axum::serve(listener, routes).with_graceful_shutdown(stop.clone());
     println!("{welcome}");
     folder.announce(&url)?;
     tokio::select! {
         served = serving => served?,
         () = stop.then(|()| tokio::time::sleep(STOP_GRACE)) => {}
+        () = store.superseded() => return Err(start_anew(&this_program)),
     }
-    let _ = tokio::time::timeout(STOP_GRACE, fleet.charge_running_time()).await;
-    tracing::info!("stopped; sandboxes keep running, and the next start takes up unfinished turns");
+    hand_over(&fleet, &store).await;
     if let Some(traces) = traces {
         traces.finish();
     }
     // Returning would drop the lock before the turns that still write to the store.
     std::process::exit(0)
+}
+
+/// What fails here costs only some running time that is not charged, and a wait for the lease to end.
+async fn hand_over(fleet: &Fleet, store: &SqlStore) {
+    let _ = tokio::time::timeout(STOP_GRACE, fleet.charge_running_time()).await;
+    let _ = tokio::time::timeout(STOP_GRACE, store.leave()).await;
+    tracing::info!("stopped; sandboxes keep running, and the next bridge takes up unfinished turns");
+}
+
+/// Replaces this process by a new bridge, since all that it remembers is out of date. Returns only if it cannot.
+fn start_anew(program: &std::path::Path) -> anyhow::Error {
+    tracing::error!("this bridge was silent past its lease and others have its agents, so it starts anew");
+    let arguments = std::env::args_os().skip(1).filter(|argument| argument != "--forget-secrets");
+    anyhow::Error::from(Command::new(program).args(arguments).exec())
+        .context("this bridge lost its lease: start it again")
 }
 
 fn with_remedy(error: StoreError) -> anyhow::Error {

@@ -13,12 +13,15 @@ use gangway_tools::{FetchConfig, SearchConfig};
 use serde::Deserialize;
 
 use crate::api::{OpenaiConfig, Origin};
+use crate::cluster::ClusterConfig;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ConfigFile {
     pub listen: Option<String>,
     pub data_dir: Option<PathBuf>,
+    pub database: Option<String>,
+    pub cluster: ClusterConfig,
     pub public_url: Option<String>,
     pub preview_url: Option<String>,
     pub cors_origins: Vec<Origin>,

@@ -18,16 +18,20 @@ use gangway_core::settings::{Overrides, Settings, Within};
 use gangway_core::shelf::Library;
 use gangway_core::tools::Tools;
 use gangway_providers::{ModelConfig, ProviderConfig, Providers};
-use gangway_sandbox::SandboxConfig;
-use gangway_sandbox::docker::{Engine, RunnerBinary};
+use gangway_sandbox::docker::{self, RunnerBinary};
 use gangway_sandbox::egress::{Egress, EgressConfig, Endpoint};
+use gangway_sandbox::kubernetes::Cluster;
+use gangway_sandbox::{BackendKind, SandboxConfig};
+use gangway_store::DatabaseUrl;
 use gangway_tools::integrations::{Catalog, Sources};
 use gangway_tools::{FetchConfig, IsOutside, SearchConfig, Services};
 
 pub use self::environment::Environment;
 use self::file::ConfigFile;
 use crate::api::{OpenaiConfig, Origin};
+use crate::cluster::ClusterConfig;
 use crate::data_folder::DataFolder;
+use crate::engine::Engine;
 
 const DEFAULT_FILE: &str = "gangway.toml";
 
@@ -42,6 +46,7 @@ pub struct Config {
     pub cors_origins: Vec<Origin>,
     pub openai: OpenaiConfig,
     pub data_folder: DataFolder,
+    pub cluster: ClusterConfig,
     pub sandbox: SandboxConfig,
     pub defaults: Defaults,
     pub environment: Environment,
@@ -49,6 +54,7 @@ pub struct Config {
     folder: PathBuf,
     /// The `[agent]` table, and the name of its file.
     agent: (Overrides, PathBuf),
+    database: Option<String>,
     providers: BTreeMap<String, ProviderConfig>,
     models: HashMap<ModelName, ModelConfig>,
     egress: EgressConfig,
@@ -82,7 +88,12 @@ impl Config {
             })
             .or_else(|| Some(dirs::data_dir()?.join("gangway")))
             .context("this user has no home folder: choose a folder for data with GANGWAY_DATA_DIR")?;
+        let mut cluster = file.cluster;
+        cluster.listen = environment.get("GANGWAY_CLUSTER_LISTEN").or(cluster.listen);
+        cluster.address = environment.get("GANGWAY_CLUSTER_ADDRESS").or(cluster.address);
         Ok(Self {
+            cluster,
+            database: file.database,
             listen: environment
                 .get("GANGWAY_LISTEN")
                 .or(file.listen)
@@ -186,8 +197,23 @@ impl Config {
         Ok(RunnerBinary::find(self.environment.get("GANGWAY_RUNNER").map(PathBuf::from))?)
     }
 
+    pub async fn docker(&self) -> anyhow::Result<docker::Engine> {
+        Ok(docker::Engine::connect(self.environment.get("DOCKER_HOST").as_deref()).await?)
+    }
+
     pub async fn engine(&self) -> anyhow::Result<Engine> {
-        Ok(Engine::connect(self.environment.get("DOCKER_HOST").as_deref()).await?)
+        Ok(match self.sandbox.backend {
+            BackendKind::Docker => Engine::Docker(self.docker().await?),
+            BackendKind::Kubernetes => {
+                Engine::Kubernetes(Cluster::connect(&self.sandbox.kubernetes).await?.into())
+            }
+        })
+    }
+
+    /// `None` for SQLite in the data folder.
+    pub fn database(&self) -> anyhow::Result<Option<DatabaseUrl>> {
+        let url = self.environment.secret("GANGWAY_DATABASE")?.or_else(|| self.database.clone());
+        url.map(|url| url.parse()).transpose().context("the database is not one of PostgreSQL")
     }
 }
 

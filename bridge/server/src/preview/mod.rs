@@ -10,11 +10,14 @@ use axum::http::header::HOST;
 use axum::http::uri::Authority;
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
+use futures::FutureExt;
 use gangway_core::Bridge;
 use gangway_core::addresses::Addresses;
+use gangway_core::ownership::Duty;
 
 use self::headers::Names;
 use self::page::Page;
+use crate::cluster::forward;
 
 /// Outside all of the API's layers, so that a preview gets none of its headers, and is in none of its logs.
 pub fn in_front_of(api: Router, bridge: Bridge) -> Router {
@@ -33,9 +36,14 @@ async fn divert(State(bridge): State<Bridge>, request: Request, api: Next) -> Re
 
 async fn visit(bridge: &Bridge, label: &str, host: Authority, request: Request) -> Result<Response, Page> {
     let (agent, preview) = bridge.open_preview(label).await?;
-    let connection = bridge.sandboxes.connect(&agent, preview.port).await?;
     let names = Names { scheme: bridge.addresses.preview_url.scheme(), host, port: preview.port };
-    proxy::exchange(request, connection, &names, preview.time_left()).await
+    let here = async |request| {
+        let connection = bridge.sandboxes.connect(&agent, preview.port).await?;
+        proxy::exchange(request, connection, &names, preview.time_left()).await
+    };
+    let duty = Duty::Agent(agent.id.clone());
+    Ok(forward::at_owner(bridge, &duty, request, |request| here(request).map(IntoResponse::into_response))
+        .await?)
 }
 
 /// All that stands before the domain of previews, unless the host is the bridge's own.

@@ -10,13 +10,13 @@ use futures::FutureExt;
 use gangway_core::sandbox::PortConnection;
 use http_body_util::BodyExt;
 use hyper::client::conn::http1;
-use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{sleep, timeout};
 
 use super::headers::{self, Names};
 use super::page::Page;
+use crate::splice::splice;
 
 /// For the status line and the headers of an answer. It is also how much of a body is held at once.
 const MAX_HEAD_BYTES: usize = 64 * 1024;
@@ -81,16 +81,4 @@ fn for_app(request: Request, names: &Names<'_>, progress: watch::Sender<()>) -> 
     *request.method_mut() = head.method;
     *request.headers_mut() = headers::for_app(head.headers, names);
     Ok(request)
-}
-
-/// Joins the two ends of a WebSocket, if there comes to be one, until either ends.
-async fn splice(switched: oneshot::Receiver<(OnUpgrade, OnUpgrade)>) {
-    let Ok((visitor, app)) = switched.await else { return };
-    let Ok((visitor, app)) = tokio::try_join!(visitor, app) else { return };
-    let (mut from_visitor, mut to_visitor) = tokio::io::split(TokioIo::new(visitor));
-    let (mut from_app, mut to_app) = tokio::io::split(TokioIo::new(app));
-    tokio::select! {
-        _ = tokio::io::copy(&mut from_visitor, &mut to_app) => {}
-        _ = tokio::io::copy(&mut from_app, &mut to_visitor) => {}
-    }
 }

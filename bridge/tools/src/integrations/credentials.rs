@@ -1,9 +1,13 @@
 //! One account's credentials for a service, and renewing its access token.
 
+use std::time::Duration;
+
 use gangway_core::agent::Agent;
 use gangway_core::integrations::Whose;
+use gangway_core::ownership::Duty;
 use gangway_core::sandbox::read_whole;
 use gangway_core::secrets::{Redactor, Secrets};
+use gangway_core::store::StoreError;
 use gangway_core::{Bridge, Error};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -15,6 +19,8 @@ use crate::oauth::{self, TokenRequest};
 use crate::service::one_line;
 
 const MAX_ANSWER_BYTES: usize = 256_000;
+
+const RELEASE_RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Credentials {
@@ -121,25 +127,34 @@ impl Credentials {
         // In a task of its own, since a cancel between getting the new tokens and storing them would lose the account.
         let renewing = tokio::spawn(async move {
             let _turn = turn;
-            let mut current = Self::load(&self.service, &self.bridge, &self.agent, self.whose).await?;
-            if let Some(refresh) = current
-                .tokens
-                .refresh
-                .clone()
-                .filter(|_| current.tokens.access.is_none() || current.tokens.access == refused)
-            {
-                let grant = [("grant_type", "refresh_token"), ("refresh_token", &refresh)];
-                let new = current.service.ask_for_tokens(current.owner(), &grant, &current.redactor()).await;
-                let new = new.map_err(|(why, is_final)| current.not_renewed(&why, is_final))?;
-                current.tokens = Tokens { refresh: new.refresh.or(Some(refresh.clone())), ..new };
-                current
-                    .keep(&refresh)
-                    .await
-                    .map_err(|error| format!("Not run: the renewed token cannot be kept: {error}."))?;
+            if self.whose == Whose::Own {
+                return self.renew_in_turn(refused).await;
             }
-            Ok(current)
+            // The operator's account is used by every bridge.
+            let (ownership, duty) =
+                (&self.bridge.records.ownership, Duty::Renewal(self.service.name.clone()));
+            ownership.acquire(&duty).await.map_err(|error| format!("Not run: {error}."))?;
+            let renewed = self.renew_in_turn(refused).await;
+            while let Err(StoreError::Unavailable(_)) = ownership.release(&duty).await {
+                tokio::time::sleep(RELEASE_RETRY).await;
+            }
+            renewed
         });
         renewing.await.map_err(|error| format!("Not run: {error}."))?
+    }
+
+    async fn renew_in_turn(&self, refused: Option<String>) -> Result<Self, String> {
+        let mut current = Self::load(&self.service, &self.bridge, &self.agent, self.whose).await?;
+        let is_due = current.tokens.access.is_none() || current.tokens.access == refused;
+        if let Some(refresh) = current.tokens.refresh.clone().filter(|_| is_due) {
+            let grant = [("grant_type", "refresh_token"), ("refresh_token", &refresh)];
+            let new = current.service.ask_for_tokens(current.owner(), &grant, &current.redactor()).await;
+            let new = new.map_err(|(why, is_final)| current.not_renewed(&why, is_final))?;
+            current.tokens = Tokens { refresh: new.refresh.or(Some(refresh.clone())), ..new };
+            let kept = current.keep(&refresh).await;
+            kept.map_err(|error| format!("Not run: the renewed token cannot be kept: {error}."))?;
+        }
+        Ok(current)
     }
 
     fn not_renewed(&self, why: &str, is_final: bool) -> String {

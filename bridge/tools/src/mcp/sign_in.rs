@@ -73,11 +73,12 @@ impl SignIns {
     }
 
     pub async fn finish(&self, callback: Callback) -> Result<(AgentId, ServerName)> {
+        let state = callback.agent_and_secret().map(|(_, secret)| secret.to_owned()).unwrap_or_default();
         let open = self.0.lock().remove(&callback.state).filter(|open| open.made.elapsed() < LINK_LIFE);
         let Open { target, manager, sign_in, .. } = open.ok_or_else(|| {
             Failure::Unavailable("this link has expired or was used: ask for a new one".to_owned())
         })?;
-        let Callback { state, code: Some(code), iss, error: None } = callback else {
+        let Callback { code: Some(code), iss, error: None, .. } = callback else {
             let why = text::preview(callback.error.as_deref().unwrap_or("no code"), 80);
             return Err(Failure::Unavailable(format!("the authorization server said {why:?}")));
         };
@@ -132,9 +133,11 @@ async fn prepare(target: &Target, remote: &Remote, challenge: Option<&str>) -> R
     let field = |wanted: &str| {
         Some(parsed.as_ref()?.query_pairs().filter(|(name, _)| name == wanted).last()?.1.into())
     };
-    let (Some(state), Some(resource)) = (field("state"), field("resource")) else {
+    let (Some(secret), Some(resource)): (Option<String>, _) = (field("state"), field("resource")) else {
         return Err(Failure::Unavailable("its link to sign in is too long".to_owned()));
     };
+    let state = Callback::state_for(&target.agent.id, &secret);
+    let link = link.replace(&format!("state={secret}"), &format!("state={state}"));
     let methods = metadata.additional_fields.get("token_endpoint_auth_methods_supported");
     let takes =
         |method: &str| methods.and_then(|all| all.as_array()).is_some_and(|all| all.contains(&method.into()));

@@ -4,6 +4,7 @@ mod dns;
 mod lookup;
 mod names;
 mod netlink;
+mod nftables;
 pub mod proxy;
 pub mod redirect;
 
@@ -64,7 +65,7 @@ pub struct Egress {
 /// Sets up the redirect, or else the proxy's variables. Call it before any other thread exists.
 pub fn capture_connections() -> Mode {
     if std::env::var_os(REDIRECT_VARIABLE).is_none_or(|value| value != "off") {
-        match redirect::set_up() {
+        match redirect::set_up(None) {
             Ok(()) => return Mode::Redirect,
             Err(error) => {
                 tracing::warn!(%error, "cannot redirect connections, so programs get proxy variables")

@@ -10,8 +10,8 @@ pub(super) const DEFAULT_TIMEOUT_SECONDS: u32 = 30;
 /// Time to kill a command that ran out of its own, and to collect its output.
 const KILL_ALLOWANCE: Duration = Duration::from_secs(15);
 
-/// Run a bash script as root on your Linux computer. Each call gets a fresh shell with no input: files, installed
-/// packages and `cd` persist, variables do not.
+/// Run a bash script as root on your Linux computer. Each call gets a fresh shell with no input: files and
+/// `cd` persist, variables do not.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Terminal {

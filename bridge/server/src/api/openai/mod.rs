@@ -13,13 +13,16 @@ use std::sync::Arc;
 use aide::axum::routing::post_with;
 use aide::transform::TransformOperation;
 use axum::extract::State;
+use axum::http::header::TRANSFER_ENCODING;
 use axum::http::{HeaderMap, StatusCode};
+use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use axum::{Extension, Json};
+use axum::{Extension, Json, middleware};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use gangway_core::agent::AgentId;
 use gangway_core::event::Event;
+use gangway_core::ownership::Duty;
 use gangway_core::resent::{ExchangeRecord, ResentChat, Taken};
 use gangway_core::{Bridge, Error};
 use schemars::json_schema;
@@ -33,9 +36,9 @@ use self::reply::{Chunk, Completion, Heading};
 use self::request::Request;
 use super::auth::Holder;
 use super::error::{ApiError, ErrorBody, Problem};
-use super::extract::{Body, LARGE_BODY_BYTES};
+use super::extract::{Body, LARGE_BODY_BYTES, parse, read_body};
 use super::openapi::{about, json_text, or_stream_of, schema_of};
-use super::{Result, Routes, idempotency};
+use super::{Result, Routes, idempotency, owner};
 
 pub const COMPLETIONS: &str = "/v1/chat/completions";
 pub use self::models::{MODEL, MODELS};
@@ -43,8 +46,9 @@ pub use self::models::{MODEL, MODELS};
 type Config = Extension<Arc<OpenaiConfig>>;
 type Pieces = BoxStream<'static, Result<Piece>>;
 
-pub fn routes(config: OpenaiConfig) -> Routes {
+pub fn routes(bridge: &Bridge, config: OpenaiConfig) -> Routes {
     let completions = Routes::new().api_route(COMPLETIONS, post_with(complete, describe));
+    let completions = completions.route_layer(middleware::from_fn_with_state(bridge.clone(), at_owner));
     completions.merge(models::routes()).layer(Extension(Arc::new(config)))
 }
 
@@ -66,6 +70,31 @@ fn error_body(status: StatusCode, problem: &Problem) -> Value {
         _ => "invalid_request_error",
     };
     json!({"error": {"message": problem.message, "type": kind, "param": null, "code": problem.code}})
+}
+
+/// The agent may be named in the body. What is wrong with that is left for the handler to say.
+async fn at_owner(
+    holder: Holder,
+    State(bridge): State<Bridge>,
+    Extension(config): Config,
+    request: axum::extract::Request,
+    next: Next,
+) -> Result<Response> {
+    #[derive(serde::Deserialize)]
+    struct Named {
+        user: Option<Value>,
+    }
+
+    if !bridge.records.ownership.is_shared() {
+        return Ok(next.run(request).await);
+    }
+    let (mut parts, body) = request.into_parts();
+    let body = read_body(body, LARGE_BODY_BYTES).await?;
+    let agent = parse(&body)
+        .and_then(|Named { user }| identity::agent(&holder, &config, &parts.headers, user.as_ref()));
+    parts.headers.remove(TRANSFER_ENCODING);
+    let request = axum::extract::Request::from_parts(parts, body.into());
+    owner::answer(&bridge, agent.ok().map(Duty::Agent), request, next).await
 }
 
 async fn complete(

@@ -12,6 +12,7 @@ use anyhow::{Context, anyhow, ensure};
 use gangway_core::agent::{AgentId, SandboxId};
 use gangway_protocol::text;
 use gangway_sandbox::docker::Homes;
+use gangway_store::Database;
 
 use self::archive::{Name, Writer, pieces};
 use super::serve::stop_requested;
@@ -36,13 +37,23 @@ pub async fn run(config: Config, Options { file }: Options) -> anyhow::Result<Ex
 
 async fn back_up(config: &Config, file: &Path) -> anyhow::Result<ExitCode> {
     let folder = &config.data_folder;
-    let store = folder.read_store().await?.ok_or_else(|| {
-        anyhow!("there is no install in {}: name its data folder with GANGWAY_DATA_DIR", folder.0.display())
-    })?;
+    let store = match config.database()? {
+        Some(url) => {
+            let database = Database::connect(&url, 1).await.with_context(|| format!("cannot use {url}"))?;
+            ensure!(database.install().await?.is_some(), "there is no install in {url}");
+            database
+        }
+        None => folder.read_store().await?.ok_or_else(|| {
+            anyhow!(
+                "there is no install in {}: name its data folder with GANGWAY_DATA_DIR",
+                folder.0.display()
+            )
+        })?,
+    };
     let target = checked_target(file, &folder.0)?;
     let given_key = config.environment.secret("GANGWAY_SECRET_KEY")?;
     let needs_secret_key = given_key.is_some() || folder.key(KeyFile::Secret)?.is_none();
-    let engine = config.engine().await?;
+    let engine = config.engine().await?.into_docker()?;
     let image = build_image::ensure_default(&engine, &config.defaults.settings).await?;
 
     let stop = stop_requested()?;
@@ -95,7 +106,7 @@ fn checked_target(file: &Path, data_folder: &Path) -> anyhow::Result<PathBuf> {
         return Ok(target);
     };
     ensure!(existing.is_file(), "it is not a plain file: name one, such as gangway.tar");
-    let is_in_data_folder = existing.parent() == Some(&data_folder.canonicalize()?);
+    let is_in_data_folder = existing.parent() == data_folder.canonicalize().ok().as_deref();
     ensure!(!is_in_data_folder, "it would replace a file in the data folder: choose another name");
     Ok(existing)
 }

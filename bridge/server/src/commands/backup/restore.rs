@@ -28,7 +28,7 @@ pub struct Options {
 pub async fn run(config: Config, Options { file }: Options) -> anyhow::Result<ExitCode> {
     let cannot = || format!("cannot restore {}", file.display());
     let backup = Checked::open(&file).await.with_context(cannot)?;
-    let engine = config.engine().await?;
+    let engine = config.engine().await?.into_docker()?;
     let folder = config.data_folder.take()?;
     if folder.is_restoring() {
         undo(&folder, &engine).await?;
@@ -50,6 +50,9 @@ pub async fn run(config: Config, Options { file }: Options) -> anyhow::Result<Ex
 
     let (made, place) = (backup.manifest.created_at, config.data_folder.0.display());
     println!("Restored the store of {made:.0} and {} into {place}.", files_of(homes));
+    if config.database()?.is_some() {
+        screen::tell(WARNING, "It is in SQLite: move it to the database with `gangway migrate`.");
+    }
     if backup.manifest.needs_secret_key {
         screen::tell(
             WARNING,

@@ -8,12 +8,14 @@ use std::process::ExitCode;
 use anyhow::Context;
 use gangway_core::model::{Keys, Models};
 use gangway_providers::Providers;
-use gangway_sandbox::docker::{Engine, image};
+use gangway_sandbox::docker::{self, image};
+use gangway_store::{Database, DatabaseUrl};
 
 use self::report::Report;
 use self::scratch::Verdict;
 use super::CANCELLED;
 use crate::config::Config;
+use crate::engine::Engine;
 
 pub async fn run(mut config: Config) -> anyhow::Result<ExitCode> {
     let mut report = Report::default();
@@ -21,17 +23,34 @@ pub async fn run(mut config: Config) -> anyhow::Result<ExitCode> {
     check_providers(&config, &mut report).await;
     check_channels(&config, &mut report).await;
 
-    let engine = report.require("engine", connect(&config).await);
-    let mut has_image = false;
-    if let Some(engine) = &engine {
-        report.check("limits", check_limits(engine).await);
-        has_image = report.check("image", check_image(&config, engine).await);
+    if let Some(url) = config.database().transpose() {
+        report.check("database", async { check_database(&url?).await }.await);
     }
-    let runner = report.require("runner", config.runner().map(|runner| (runner, "found".to_owned())));
 
-    match (engine, runner) {
-        (Some(engine), Some(runner)) if has_image => {
-            if scratch::check(&config, engine, runner, &mut report).await? == Verdict::Interrupted {
+    let engine = report.require("engine", connect(&config).await);
+    let (mut has_image, mut launcher) = (false, None);
+    match &engine {
+        Some(Engine::Docker(docker)) => {
+            report.check("limits", check_limits(docker).await);
+            has_image = report.check("image", check_image(&config, docker).await);
+        }
+        Some(cluster) => {
+            report.warn(
+                "limits",
+                "Kubernetes does not enforce `pids`: set podPidsLimit for the nodes' kubelets",
+            );
+            has_image = report.check("image", cluster.ensure_image(&config.defaults.settings).await);
+        }
+        None => {}
+    }
+    if let Some(engine) = &engine {
+        launcher =
+            report.require("runner", engine.launcher(&config).map(|found| (found, "found".to_owned())));
+    }
+
+    match (engine, launcher) {
+        (Some(engine), Some(launcher)) if has_image => {
+            if scratch::check(&config, engine, launcher, &mut report).await? == Verdict::Interrupted {
                 return Ok(CANCELLED.into());
             }
         }
@@ -90,13 +109,21 @@ fn check_model(config: &Config, providers: &Providers, report: &mut Report) {
     }
 }
 
+async fn check_database(url: &DatabaseUrl) -> anyhow::Result<String> {
+    let database = Database::connect(url, 1).await.with_context(|| format!("cannot use {url}"))?;
+    Ok(match database.install().await? {
+        Some(install) => format!("{url} holds the install {}", install.id),
+        None => format!("{url} answers, and holds no install yet"),
+    })
+}
+
 async fn connect(config: &Config) -> anyhow::Result<(Engine, String)> {
     let engine = config.engine().await?;
-    let description = format!("Docker {} at {}", engine.release().await?, engine.host);
+    let description = engine.describe().await?;
     Ok((engine, description))
 }
 
-async fn check_limits(engine: &Engine) -> anyhow::Result<String> {
+async fn check_limits(engine: &docker::Engine) -> anyhow::Result<String> {
     let unenforced = engine.unenforced_limits().await?;
     anyhow::ensure!(
         unenforced.is_empty(),
@@ -107,7 +134,7 @@ async fn check_limits(engine: &Engine) -> anyhow::Result<String> {
     Ok("memory, processors and processes are enforced".to_owned())
 }
 
-async fn check_image(config: &Config, engine: &Engine) -> anyhow::Result<String> {
+async fn check_image(config: &Config, engine: &docker::Engine) -> anyhow::Result<String> {
     let (name, remedy) = match &config.defaults.settings.image {
         Some(own) => (own.as_str().to_owned(), format!("docker pull {}", own.as_str())),
         None => (image::default_name(), "gangway build-image".to_owned()),

@@ -7,6 +7,7 @@ use anyhow::Context;
 use axum::response::Html;
 use gangway_core::addresses::{Addresses, PreviewUrl};
 use gangway_core::agent::Agent;
+use gangway_core::ownership::Ownership;
 use gangway_core::records::{Defaults, Records};
 use gangway_core::secrets::Vault;
 use gangway_core::settings::Settings;
@@ -14,7 +15,6 @@ use gangway_core::{Bridge, Caller};
 use gangway_protocol::programs::Program;
 use gangway_protocol::text::quoted;
 use gangway_providers::Providers;
-use gangway_sandbox::docker::{Containers, Engine, RunnerBinary};
 use gangway_sandbox::egress::Egress;
 use gangway_sandbox::{Fleet, Network, SandboxConfig};
 use gangway_store::SqlStore;
@@ -26,6 +26,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::report::Report;
 use crate::commands::serve::stop_requested;
 use crate::config::Config;
+use crate::engine::{Engine, Launcher};
 
 /// The name under which the sandbox reaches the doctor's own listener.
 const SITE: &str = "doctor.gangway.test";
@@ -45,7 +46,7 @@ pub enum Verdict {
 pub async fn check(
     config: &Config,
     engine: Engine,
-    runner: RunnerBinary,
+    launcher: Launcher,
     report: &mut Report,
 ) -> anyhow::Result<Verdict> {
     let stop = stop_requested()?;
@@ -57,11 +58,10 @@ pub async fn check(
     let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
     let store = Arc::new(SqlStore::open_sqlite(&folder.path().join("scratch.db")).await?);
     let vault = Vault::new(&Vault::random_key()).context("cannot make a key")?;
-    let records = Records::open(store.clone(), vault, defaults(config)).await?;
-    let containers = Containers::new(engine.clone(), store.install(), runner);
-    let fleet =
-        Fleet::start(config.sandbox.for_one_sandbox(), containers, egress, store.epoch(), records.clone())
-            .await?;
+    let records =
+        Records::open(store.clone(), Ownership::sole(store.epoch()), vault, defaults(config)).await?;
+    let backend = launcher.backend(store.install(), &config.sandbox, &records);
+    let fleet = Fleet::start(config.sandbox.for_one_sandbox(), backend, egress, records.clone()).await?;
     let no_providers = Providers::new(&Default::default(), &Default::default(), &|_| None)?;
     // This bridge listens nowhere.
     let addresses = Addresses { public_url: String::new(), preview_url: PreviewUrl::on_localhost(0) };
@@ -146,7 +146,7 @@ impl Scratch {
         } else {
             report.skip("browser", "it needs egress");
         }
-        if config.runtime.is_some() {
+        if config.runtime.is_some() && self.bridge.sandboxes.keeps_packages() {
             report.check("runtime", self.check_runtime().await);
         }
     }

@@ -1,0 +1,7 @@
+apiVersion: v2
+name: gangway
+description: A Linux computer for each user's AI agent
+version: 0.1.0
+appVersion: 0.1.0
+# Where a running pod's limits can be changed without a feature gate.
+kubeVersion: ">=1.33.0-0"
