@@ -7,6 +7,8 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod grep;
+mod process;
+mod scale;
 mod snapshot;
 mod starts;
 mod table;
@@ -58,37 +60,41 @@ fn ways<'a>(agent: &'a Agent, container: &'a str) -> Vec<Way<'a>> {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    let samples = std::env::args().nth(1).map_or(Some(DEFAULT_SAMPLES), |given| given.parse().ok());
-    let Some(samples @ 1..) = samples else {
-        eprintln!("Usage: tests/bench [SAMPLES FOR EACH FIGURE]");
-        std::process::exit(2);
-    };
+    let given = std::env::args().nth(1);
+    let measuring =
+        match (given.as_deref(), given.as_ref().map_or(Ok(DEFAULT_SAMPLES), |given| given.parse())) {
+            (Some("scale"), _) => scale::measure().boxed_local(),
+            (_, Ok(samples @ 1..)) => speed(samples).boxed_local(),
+            _ => {
+                eprintln!("Usage: tests/bench [SAMPLES FOR EACH FIGURE | scale]");
+                std::process::exit(2);
+            }
+        };
+    table::print_setting();
+    // Returning lets the bridges purge their containers.
+    tokio::select! {
+        () = measuring => {}
+        _ = tokio::signal::ctrl_c() => eprintln!("Interrupted."),
+    }
+}
+
+async fn speed(samples: usize) {
     let bridge = Bridge::start().await;
     let agent = bridge.agent("benchmark");
     agent.shell("true").await;
     let sandbox = agent.sandbox().await;
     let ways = ways(&agent, sandbox["container"].as_str().unwrap());
 
-    table::print_setting(samples);
-    let measuring = async {
-        for pace in &PACES {
-            for command in COMMANDS {
-                let times = measure(&ways, command, pace, samples).await;
-                table::print(
-                    &format!("`{command}`, {}", pace.name),
-                    ways.iter().map(|way| way.name).zip(times),
-                );
-            }
+    println!("{samples} samples for each figure.");
+    for pace in &PACES {
+        for command in COMMANDS {
+            let times = measure(&ways, command, pace, samples).await;
+            table::print(&format!("`{command}`, {}", pace.name), ways.iter().map(|way| way.name).zip(times));
         }
-        grep::measure(&agent, samples).await;
-        starts::measure(samples).await;
-        snapshot::measure().await;
-    };
-    // Returning lets the bridge purge its container.
-    tokio::select! {
-        () = measuring => {}
-        _ = tokio::signal::ctrl_c() => eprintln!("Interrupted."),
     }
+    grep::measure(&agent, samples).await;
+    starts::measure(samples).await;
+    snapshot::measure().await;
 }
 
 async fn measure(ways: &[Way<'_>], command: &str, pace: &Pace, samples: usize) -> Vec<Vec<Duration>> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use gangway_tests::docker;
 
 /// Names all that a figure depends on.
-pub fn print_setting(samples: usize) {
+pub fn print_setting() {
     let processor =
         system_fact("/proc/cpuinfo", "model name").unwrap_or_else(|| std::env::consts::ARCH.to_owned());
     let cores = std::thread::available_parallelism().unwrap();
@@ -19,8 +19,7 @@ pub fn print_setting(samples: usize) {
     ]);
     let profile =
         if cfg!(debug_assertions) { "Debug build, whose figures mean little" } else { "Release build" };
-    println!("{processor}, {cores} cores, {gibibytes:.0} GiB. {engine}.");
-    println!("{profile}; {samples} samples for each figure.");
+    println!("{processor}, {cores} cores, {gibibytes:.0} GiB. {engine}. {profile}.");
 }
 
 /// One row for each way, with ratios to the first.
@@ -40,7 +39,7 @@ pub fn print<'a>(title: &str, rows: impl Iterator<Item = (&'a str, Vec<Duration>
     }
 }
 
-fn system_fact(file: &str, name: &str) -> Option<String> {
+pub fn system_fact(file: &str, name: &str) -> Option<String> {
     let facts = fs::read_to_string(file).ok()?;
     let (_, value) = facts.lines().find(|line| line.starts_with(name))?.split_once(':')?;
     Some(value.trim().to_owned())

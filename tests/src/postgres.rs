@@ -39,6 +39,12 @@ impl Server {
         let done = tokio::process::Command::new(SCRIPT).arg(step).arg(self.folder.path()).status().await;
         assert!(done.unwrap().success(), "{step}");
     }
+
+    /// Of its first process, whose children all the others are.
+    pub fn process_id(&self) -> u32 {
+        let lines = std::fs::read_to_string(self.folder.path().join("data/postmaster.pid")).unwrap();
+        lines.lines().next().unwrap().parse().unwrap()
+    }
 }
 
 impl Drop for Server {

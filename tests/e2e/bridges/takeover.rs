@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::future::{join, join_all};
 use gangway_tests::bridge::Bridge;
 use gangway_tests::provider::{Provider, Step};
 use gangway_tests::{assert_lacks, eventually};
@@ -31,12 +32,12 @@ async fn under_load_neither_a_kill_nor_a_freeze_nor_a_stop_loses_a_message_or_re
     let trouble = async {
         serve_with(&[&first, &second]).await;
         first.stop(Signal::KILL);
-        tokio::join!(serve_with(&[&second]), ends_a_lease(&second));
+        join(serve_with(&[&second]), ends_a_lease(&second)).await;
         first.start_again().await;
         serve_with(&[&first, &second]).await;
 
         second.signal(Signal::STOP);
-        tokio::join!(serve_with(&[&first]), ends_a_lease(&first));
+        join(serve_with(&[&first]), ends_a_lease(&first)).await;
         second.thaw().await;
         serve_with(&[&first, &second]).await;
 
@@ -87,7 +88,7 @@ async fn a_former_owner_that_wakes_can_neither_write_nor_start_a_call_nor_stop_a
         assert_eq!(thinking.conversation("c").wait(&thought).await["text"], "fresh\n");
         let log = thinking.conversation("c").events().await;
         former.thaw().await;
-        futures::future::join(working.upload("go", ""), idle.upload("go", "")).await;
+        join(working.upload("go", ""), idle.upload("go", "")).await;
         log
     };
     let (said, log) = tokio::join!(busy, waking);
@@ -125,7 +126,7 @@ async fn jobs_run_once_and_webhooks_are_told_once_whichever_bridge_is_left() {
     first.stop(Signal::TERM);
     receiver.request(2 * agents.len()).await;
 
-    let told = futures::future::join_all((1..=2 * agents.len()).map(|number| receiver.event(number))).await;
+    let told = join_all((1..=2 * agents.len()).map(|number| receiver.event(number))).await;
     let mut told = Vec::from_iter(told.iter().map(|event| event["agent"].as_str().unwrap()));
     told.sort_unstable();
     assert_eq!((told, provider.seen().len()), (agents.map(|agent| [agent; 2]).concat(), 2 * agents.len()));

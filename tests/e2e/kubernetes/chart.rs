@@ -26,7 +26,7 @@ async fn for_pods(url: &str) -> String {
     tokio::spawn(async move {
         while let Ok((mut pod, _)) = listener.accept().await {
             let mut server = TcpStream::connect(SocketAddr::from(([127, 0, 0, 1], port))).await.unwrap();
-            [&pod, &server].map(|socket| socket.set_nodelay(true).unwrap());
+            pod.set_nodelay(true).and(server.set_nodelay(true)).unwrap();
             tokio::spawn(async move { tokio::io::copy_bidirectional(&mut pod, &mut server).await });
         }
     });

@@ -121,6 +121,11 @@ impl Provider {
         self.stage.lock().seen.clone()
     }
 
+    /// How many valid requests there have been.
+    pub fn count(&self) -> usize {
+        self.stage.lock().seen.len()
+    }
+
     /// Why requests were refused as invalid, for a test that meant them to be.
     pub fn take_refusals(&self) -> Vec<String> {
         std::mem::take(&mut self.stage.lock().refusals)

@@ -202,7 +202,7 @@ impl Scratch {
                 format!("That is to be expected if {runtime} is gVisor")
             }
             None => "Unless the image asks for that, the host's kernel lacks nftables with NAT: try \
-                     `sudo modprobe -a bridge nft_chain_nat nft_redir nft_reject_ipv4`"
+                     `sudo modprobe -a bridge nft_chain_nat nft_nat`"
                 .to_owned(),
         };
         report.warn("egress", &format!("only programs that heed proxy variables can connect. {advice}"));
