@@ -96,7 +96,7 @@ pub async fn of_several_bridges_one_connects_and_another_takes_over<F: Fake>() {
     bot.fake.say(Say::direct(1, r#"call send_file {"file_path": "note.txt"}"#));
     assert_eq!(board.shows_one("the file", |post| post.file.is_some()).await.file.unwrap().1, b"sent");
     bot.fake.say(Say::direct(1, "!status"));
-    board.shows("Agent: ").await;
+    board.shows(": running\n").await;
 
     bot.fake.say(Say::direct(2, "run echo ran >> marks; until [ -e go ]; do sleep 0.05; done; cat marks"));
     let asked =

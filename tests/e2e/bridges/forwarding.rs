@@ -50,8 +50,8 @@ async fn turns_streams_files_and_shells_pass_through_a_bridge_that_is_not_the_ow
     // With the key that only this bridge's folder holds.
     let mut local =
         tokio::process::Command::from(front.install.command(&["exec", "--agent", "a", "--", "ls"]));
-    let listed = local.env_remove("GANGWAY_API_KEY").output().await;
-    assert_eq!(String::from_utf8_lossy(&listed.unwrap().stdout), "go\nlarge\n");
+    let listed = local.env_remove("GANGWAY_API_KEY").output().await.unwrap();
+    assert_eq!(String::from_utf8_lossy(&listed.stdout), "go\nlarge\n", "{listed:?}");
 
     let key = front.client.post("/v1/agents/a/keys", json!({})).await;
     let user = Client::new(&front.client.url, key["key"].as_str().unwrap());
