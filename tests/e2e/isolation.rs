@@ -46,10 +46,11 @@ async fn hit_the_disk_limit(agent: &Agent) {
     // With room to spare at first, since a measurement in mid-write would count the rest as growth past the limit.
     agent.configure(json!({"disk_mb": 200})).await;
     // Under Docker it takes all three: the volume, the writable layer, and a file that the engine mounts. In a pod
-    // the last two are for the kubelet to watch.
-    let (second, third) =
-        if backend::is_kubernetes() { ("/root/2", "/root/3") } else { ("/opt/big", "/etc/hostname") };
-    agent.shell(&format!("rm -rf /var/tmp/gangway; head -c 27M /dev/zero | tee big {second} >{third}")).await;
+    // the writable layer is for the kubelet to watch.
+    let second = if backend::is_kubernetes() { "/root/second" } else { "/opt/big" };
+    agent
+        .shell(&format!("rm -rf /var/tmp/gangway; head -c 27M /dev/zero | tee big {second} >/etc/hostname"))
+        .await;
     eventually("it is measured", async || {
         agent.sandbox().await["usage"]["disk_bytes"].as_u64() >= Some(80 << 20)
     })

@@ -44,17 +44,15 @@ pub fn copy_in(source: &str, target: &str) {
 /// Kills the runner from outside.
 pub fn kill(container: &str) {
     if is_kubernetes() {
-        let id = kubectl(&[
-            "get",
-            "pod",
-            container,
-            "--output",
-            "jsonpath={.status.containerStatuses[0].containerID}",
-        ]);
-        printed_by("ctr", &["tasks", "kill", "--signal", "KILL", id.trim_start_matches("containerd://")]);
+        kill_in_pod(&serde_json::from_str(&kubectl(&["get", "pod", container, "--output", "json"])).unwrap());
     } else {
         docker(&["kill", container]);
     }
+}
+
+pub fn kill_in_pod(pod: &serde_json::Value) {
+    let id = pod["status"]["containerStatuses"][0]["containerID"].as_str().unwrap();
+    printed_by("ctr", &["tasks", "kill", "--signal", "KILL", id.trim_start_matches("containerd://")]);
 }
 
 pub fn remove(container: &str) {

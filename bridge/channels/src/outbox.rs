@@ -230,7 +230,7 @@ impl Channel {
             Body::Post(post) => begin().await.map(|()| post.clone())?,
             Body::File { name, content } => {
                 let _room = self.outbox.uploads.acquire().await;
-                let read = self.read(content, letter.about.as_ref()).await;
+                let read = self.read(content, letter.about.as_ref()).await?;
                 begin().await?;
                 let uploaded = match read {
                     Ok(bytes) => self.platform.upload(to, &Upload { name: name.clone(), bytes }, nonce).await,
@@ -249,25 +249,29 @@ impl Channel {
         Ok(as_plain_if_refused(&post, send).await)
     }
 
+    /// The inner error is why the file can never be sent.
     async fn read(
         &self,
         content: &Content,
         about: Option<&ConversationKey>,
-    ) -> std::result::Result<Bytes, String> {
+    ) -> Result<std::result::Result<Bytes, String>> {
         let path = match content {
-            Content::Text(text) => return Ok(text.clone().into()),
+            Content::Text(text) => return Ok(Ok(text.clone().into())),
             Content::InSandbox(path) => path,
         };
-        let (agent, manner) = (&about.ok_or("it has no agent")?.agent, self.platform.manner());
-        let downloaded = self.agents.download(agent, path.clone(), manner.max_upload_bytes).await;
-        match downloaded.map_err(|error| error.to_string())? {
-            Ok(FileContent(bytes)) if bytes.is_empty() => Err("it is empty".to_owned()),
-            Ok(FileContent(bytes)) => Ok(bytes.into()),
-            Err(size) => {
+        let Some(about) = about else { return Ok(Err("it has no agent".to_owned())) };
+        let manner = self.platform.manner();
+        Ok(match self.agents.download(&about.agent, path.clone(), manner.max_upload_bytes).await {
+            Err(error) => {
+                return crate::agents::as_passing(&error).map_or_else(|| Ok(Err(error.to_string())), Err);
+            }
+            Ok(Ok(FileContent(bytes))) if bytes.is_empty() => Err("it is empty".to_owned()),
+            Ok(Ok(FileContent(bytes))) => Ok(bytes.into()),
+            Ok(Err(size)) => {
                 let most = text::size(manner.max_upload_bytes);
                 Err(format!("it has {}, and {} takes {most}", text::size(size), manner.title))
             }
-        }
+        })
     }
 
     /// What goes out in place of a file that cannot.

@@ -26,7 +26,7 @@ pub trait Backend: Send + Sync {
     /// Fails if a sandbox of this shape would be refused, or would lack a limit that is not `optional`.
     async fn probe(&self, shape: &Shape, optional: &[Limit]) -> Result<Capacity>;
 
-    /// The sandboxes that have a container or a home, and whether each is running.
+    /// The sandboxes that have a container or a home, and whether each runs or has yet to be stopped.
     async fn list(&self) -> Result<HashMap<SandboxId, bool>>;
 
     async fn ensure_running(&self, id: &SandboxId, shape: &Shape) -> Result<Found>;

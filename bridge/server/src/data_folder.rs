@@ -197,7 +197,7 @@ impl OwnedFolder {
 
     pub fn finish_restore(&self, keys: &[(KeyFile, String)]) -> anyhow::Result<()> {
         keys.iter().try_for_each(|(file, key)| self.write_line(file.name(), key))?;
-        [STORE, STORE_LOG, STORE_LOG_INDEX].into_iter().try_for_each(|name| self.remove(name))?;
+        [STORE, STORE_LOG, STORE_LOG_INDEX, EPOCH].into_iter().try_for_each(|name| self.remove(name))?;
         fs::rename(self.path.join(RESTORING).join(STORE), self.path.join(STORE))?;
         File::open(&self.path)?.sync_all()?;
         self.end_restore()
@@ -246,7 +246,7 @@ impl OwnedFolder {
             "a restore into {folder} was interrupted: run `gangway restore` again"
         );
         ensure!(
-            path.exists() || [RETIRED_STORE, EPOCH].iter().all(|name| !self.path.join(name).exists()),
+            self.last_epoch().is_none() && (path.exists() || !self.path.join(RETIRED_STORE).exists()),
             "the install in {folder} keeps its store in PostgreSQL: set GANGWAY_DATABASE, or for a new install choose \
              another folder with GANGWAY_DATA_DIR"
         );

@@ -18,9 +18,9 @@ const SQLITE_READERS: u32 = 4;
 const SQLITE_SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; \
     PRAGMA journal_size_limit = 16000000";
 
-/// A bridge that is frozen within a transaction must lose its locks well before its lease. And whatever the server's
-/// defaults, a commit must be on disk, and each statement must see all that was committed before it.
-const POSTGRES_SETTINGS: &str = "SET idle_in_transaction_session_timeout = '5s'; \
+/// A bridge that is frozen must lose its locks, and its places in the queues for them, well before its lease. And whatever
+/// the server's defaults, a commit must be on disk, and each statement must see all that was committed before it.
+const POSTGRES_SETTINGS: &str = "SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '2s'; \
     SET default_transaction_isolation = 'read committed'; SET client_min_messages = warning; \
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 

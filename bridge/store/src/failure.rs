@@ -8,8 +8,8 @@ const SQLITE_FULL: &str = "13";
 const POSTGRES_FULL: &str = "53100";
 
 /// The starts of PostgreSQL's codes for a lost connection, a server that is stopping or starting, a deadlock, a
-/// transaction that stood still, too many connections, and a primary that has become a standby.
-const POSTGRES_PASSING: [&str; 6] = ["08", "57P", "40", "25P03", "53300", "25006"];
+/// transaction that stood still, a long wait for a lock, too many connections, and a primary that has become a standby.
+const POSTGRES_PASSING: [&str; 7] = ["08", "57P", "40", "25P03", "55P03", "53300", "25006"];
 
 /// A [`StoreError`] that `?` can make from this crate's causes.
 #[derive(Debug)]

@@ -103,8 +103,8 @@ async fn keep_beating(pool: AnyPool, own: Epoch, sender: watch::Sender<Standing>
 
 /// Returns every bridge.
 async fn beat(pool: &AnyPool, own: Epoch) -> Result<Vec<BridgeRow>, Failure> {
-    fetch(pool, &query("UPDATE bridges SET beat = beat + 1 WHERE epoch = $1").bind(own.0), LEASE).await?;
-    fetch(pool, &query("SELECT * FROM bridges"), LEASE).await?.iter().map(bridge_row).collect()
+    fetch(pool, &query("UPDATE bridges SET beat = beat + 1 WHERE epoch = $1").bind(own.0), SILENCE).await?;
+    fetch(pool, &query("SELECT * FROM bridges"), SILENCE).await?.iter().map(bridge_row).collect()
 }
 
 /// It waits for that bridge's open transactions, after which none of its writes can commit.

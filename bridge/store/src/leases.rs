@@ -8,7 +8,7 @@ use gangway_protocol::frames::Epoch;
 use sqlx::Row;
 
 use crate::open::next_epoch;
-use crate::statement::query;
+use crate::statement::{Need, query};
 use crate::{SqlStore, rows};
 
 type Result<T> = std::result::Result<T, StoreError>;
@@ -30,7 +30,11 @@ impl Leases for SqlStore {
             }
             let sql = "INSERT INTO owners (duty, bridge, epoch) SELECT $1, $2, epoch FROM install ON CONFLICT (duty) \
                        DO UPDATE SET bridge = excluded.bridge, epoch = excluded.epoch WHERE owners.bridge IS NULL";
-            self.write([next_epoch(), query(sql).bind(name(duty)).bind(self.epoch.0)]).await?;
+            let take = query(sql).bind(name(duty)).bind(self.epoch.0).needing(Need::Row);
+            match self.transact(&[next_epoch(), take]).await {
+                Err(StoreError::Gone) => {}
+                taken => return Ok(Owner::Here(Epoch(taken?.number))),
+            }
         }
     }
 
@@ -47,9 +51,9 @@ impl Leases for SqlStore {
     async fn orphans(&self) -> Result<Vec<AgentId>> {
         let Some(sharing) = &self.sharing else { return Ok(Vec::new()) };
         let (count, rank) = sharing.heartbeat.count_and_rank(self.epoch);
-        // Those with a turn under way first.
+        // The shares go round, since a bridge that is still starting takes none. Turns under way come first.
         let sql = "SELECT duty FROM owners WHERE bridge IS NULL AND duty NOT LIKE '*%' \
-                   AND abs(hashtext(duty)::bigint) % $1 = $2 \
+                   AND (abs(hashtext(duty)::bigint) + extract(epoch FROM now())::bigint / 2) % $1 = $2 \
                    ORDER BY NOT EXISTS (SELECT 1 FROM turns WHERE agent = duty AND input IS NOT NULL)";
         self.all(query(sql).bind(count).bind(rank), |row| rows::id(row, "duty")).await
     }
@@ -88,7 +92,11 @@ impl SqlStore {
         if self.sharing.is_none() {
             return Ok(());
         }
-        self.all(query("DELETE FROM bridges WHERE epoch = $1").bind(self.epoch.0), |_| Ok(())).await.map(drop)
+        // The slots go apart and first, as a write locks them first, or the two could deadlock.
+        for sql in ["DELETE FROM write_slots WHERE bridge = $1", "DELETE FROM bridges WHERE epoch = $1"] {
+            self.all(query(sql).bind(self.epoch.0), |_| Ok(())).await?;
+        }
+        Ok(())
     }
 }
 

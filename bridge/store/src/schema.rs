@@ -1,7 +1,7 @@
 //! The tables, and the migrations that make them.
 
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
-use sqlx::{AssertSqlSafe, SqlSafeStr};
+use sqlx::{AssertSqlSafe, Executor, SqlSafeStr};
 
 use crate::database::Kind;
 use crate::{Database, OpenError};
@@ -57,11 +57,15 @@ impl Database {
                 false,
             )
         });
-        Migrator::with_migrations(migrations.collect()).run(&self.writers).await.map_err(
-            |error| match error {
-                MigrateError::VersionMissing(_) => OpenError::Newer,
-                other => OpenError::Migration(other),
-            },
-        )
+        let mut connection = self.writers.acquire().await?;
+        if self.kind == Kind::Postgres {
+            connection.close_on_drop();
+            connection.execute("SET lock_timeout = 0").await?;
+        }
+        let migrator = Migrator::with_migrations(migrations.collect());
+        migrator.run(&mut *connection).await.map_err(|error| match error {
+            MigrateError::VersionMissing(_) => OpenError::Newer,
+            other => OpenError::Migration(other),
+        })
     }
 }

@@ -15,6 +15,9 @@ use crate::system::counter;
 /// The unit of a file's `blocks`.
 const BLOCK_BYTES: u64 = 512;
 
+/// The node's files that a pod can write to, and that the kubelet leaves out of its ephemeral storage.
+const UNWATCHED_FILES: [&str; 3] = ["/etc/hostname", "/etc/resolv.conf", "/dev/termination-log"];
+
 /// The processor time spent on counting files, which must not make an idle sandbox look busy.
 static COUNTING_NANOSECONDS: AtomicU64 = AtomicU64::new(0);
 
@@ -50,7 +53,8 @@ fn nanoseconds_of_thread() -> u64 {
 fn size_of_home() -> Option<u64> {
     let (start, mut linked, mut bytes) = (Instant::now(), HashSet::new(), 0);
     let entries = ignore::WalkBuilder::new(HOME).standard_filters(false).same_file_system(true).build();
-    for about in entries.filter_map(|entry| entry.ok()?.metadata().ok()) {
+    let unwatched = UNWATCHED_FILES.into_iter().filter_map(|path| std::fs::metadata(path).ok());
+    for about in entries.filter_map(|entry| entry.ok()?.metadata().ok()).chain(unwatched) {
         if start.elapsed() > COUNTING_PATIENCE {
             return None;
         }

@@ -35,11 +35,24 @@ async fn an_idle_agent_is_released_once_its_sandbox_has_stopped_and_goes_to_whoe
     let setup = Setup::default().postgres().tables("[cluster]\nrelease_seconds = 1").sandbox("pool = 1");
     let first = setup.start().await;
     let second = first.another().await;
-    let owners =
-        || postgres::psql(first.install.database().unwrap(), "SELECT duty FROM owners WHERE duty !~ '^[*]'");
+    let owners = || {
+        postgres::psql(
+            first.install.database().unwrap(),
+            "SELECT duty FROM owners WHERE duty !~ '^[*]' ORDER BY 1",
+        )
+    };
     first.agent("working").shell("echo kept >note").await;
+    first.agent("connected").configure(json!({})).await;
+    let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "a", "version": "1"}});
+    let hello = json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello});
+    let opened =
+        second.client.request(Method::POST, "/v1/agents/connected/mcp").json(&hello).send().await.unwrap();
+    assert_eq!(opened.headers().get_all("x-request-id").iter().count(), 1);
     first.agent("idle").configure(json!({})).await;
-    eventually("only the idle one is released", async || owners() == "working").await;
+    eventually("only the idle one is released", async || owners() == "connected\nworking").await;
+    let end = second.client.request(Method::DELETE, "/v1/agents/connected/mcp");
+    let ended = end.header("mcp-session-id", &opened.headers()["mcp-session-id"]).send().await.unwrap();
+    assert_eq!(ended.status(), 204);
 
     second.agent("working").stop_sandbox().await;
     eventually("it is released", async || owners().is_empty()).await;

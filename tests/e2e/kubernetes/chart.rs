@@ -167,7 +167,7 @@ fn check_rights(namespace: &str, sandbox: &Value) {
 #[ignore = "it needs the cluster that tests/run starts"]
 async fn values_that_are_missing_or_mistaken_are_named() {
     let (is_clean, said) =
-        helm(&["lint", "--strict", CHART, "--kube-version", "1.33"], &least_values()).await;
+        helm(&["lint", "--strict", CHART, "--kube-version", "1.34"], &least_values()).await;
     assert!(is_clean, "{said}");
     for (change, expected) in [
         ("image=", "set `image`"),

@@ -177,3 +177,26 @@ async fn a_runtime_class_is_used_and_what_the_cluster_cannot_give_is_named() {
     assert_has!(nowhere.agent("a").said("true").await, "no node took the sandbox in 2 s");
     assert_eq!(nowhere.install.containers(), [""; 0]);
 }
+
+#[tokio::test]
+#[ignore = "it needs the cluster that tests/run starts"]
+async fn a_used_up_quota_refuses_only_new_agents_and_a_pod_that_has_ended_is_deleted() {
+    let namespace = &format!("quota-{:x}", rand::random::<u32>());
+    kubectl(&["create", "namespace", namespace]);
+    kubectl(&["create", "quota", "homes", "--namespace", namespace, "--hard", "persistentvolumeclaims=1"]);
+    let used = || get(&["quota", "homes", "--namespace", namespace])["status"]["used"].clone();
+    eventually("the quota is in force", async || used().is_object()).await;
+    let mut bridge = Setup::default().sandbox(&format!("kubernetes.namespace = '{namespace}'")).start().await;
+    bridge.agent("a").shell("echo kept >note").await;
+    bridge.stop(Signal::KILL);
+
+    let pods = || get(&["pods", "--namespace", namespace])["items"].clone();
+    backend::kill_in_pod(&pods()[0]);
+    eventually("it has ended", async || pods()[0]["status"]["phase"] == "Failed").await;
+    bridge.start_again().await;
+    eventually("it is deleted", async || pods() == json!([])).await;
+    assert_has!(bridge.agent("b").said("true").await, "the cluster has no room");
+    assert_has!(bridge.agent("a").said("cat note").await, "kept");
+    drop(bridge);
+    kubectl(&["delete", "namespace", namespace, "--wait=false"]);
+}

@@ -13,6 +13,7 @@ use super::{Answered, Dispatch, MAX_PATH_BYTES};
 use crate::audit::AuditedCall;
 use crate::event::{Entry, EventKind, Memo};
 use crate::message::{Arguments, Call, Image, ToolResult};
+use crate::queue::STORE_RETRY;
 use crate::store::{CallRecord, Change, Commit, StoreError};
 
 /// The longest argument that the record of a call keeps whole. A model's own calls are whole in its history.
@@ -76,7 +77,7 @@ impl Dispatch<'_> {
                 self.bridge.audit_in_background(changes, stored).await
             }
             _ => {
-                let committed = match self.commit(entries, changes).await {
+                let committed = match self.commit_result(entries, changes).await {
                     // The conversation was deleted while the call ran, but the audit log outlasts it.
                     Err(StoreError::Gone) if self.turn.is_none() => {
                         self.commit_outside_log(vec![finish]).await
@@ -118,6 +119,18 @@ impl Dispatch<'_> {
             Some(feed) => feed.commit(&*self.bridge.store, entries, changes).await.map(drop),
             None => self.commit_outside_log(changes).await,
         }
+    }
+
+    /// A turn would collect its result again after an outage of the database, but nobody does that for a direct call.
+    async fn commit_result(&self, entries: Vec<Entry>, changes: Vec<Change>) -> Result<(), StoreError> {
+        while self.turn.is_none() && self.bridge.records.ownership.is_shared() {
+            match self.commit(entries.clone(), changes.clone()).await {
+                Err(error @ StoreError::Unavailable(_)) => tracing::error!(%error, "a result is waiting"),
+                outcome => return outcome,
+            }
+            tokio::time::sleep(STORE_RETRY).await;
+        }
+        self.commit(entries, changes).await
     }
 
     async fn commit_outside_log(&self, changes: Vec<Change>) -> Result<(), StoreError> {

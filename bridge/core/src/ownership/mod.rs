@@ -160,7 +160,7 @@ impl Ownership {
         }
     }
 
-    fn hold_if_owned(&self, agent: &AgentId) -> Option<Hold> {
+    pub fn hold_if_owned(&self, agent: &AgentId) -> Option<Hold> {
         let Some(shared) = &self.shared else { return Some(Hold::default()) };
         shared.owned.lock().get_mut(agent).map(Tenure::hold)
     }

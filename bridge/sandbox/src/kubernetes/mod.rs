@@ -152,6 +152,10 @@ async fn delete<K: Made>(api: &Api<K>, name: &str, uid: Option<String>) -> Resul
 
 fn failed_to(action: &'static str) -> impl Fn(kube::Error) -> SandboxError {
     move |error| match error {
+        // Its status is that of any other refusal.
+        kube::Error::Api(refusal) if refusal.message.contains("exceeded quota") => {
+            SandboxError::NoRoom(format!("the cluster has no room to {action}: {}", refusal.message))
+        }
         kube::Error::Api(refusal) => {
             unavailable(format!("Kubernetes would not {action}: {}", refusal.message))
         }

@@ -1,7 +1,6 @@
 //! Making, dialling, resizing and deleting sandboxes' pods.
 
 use std::collections::HashMap;
-use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -30,8 +29,10 @@ use crate::shape::Shape;
 /// Once it has a node, which may have to pull the image and attach the volume.
 const START_PATIENCE: Duration = Duration::from_secs(10 * 60);
 
-/// For a runner to listen, and to answer.
-const DIAL_PATIENCE: Duration = Duration::from_secs(10);
+/// For a runner to listen and to answer, and for an API server that is briefly away.
+const RETRY_PATIENCE: Duration = Duration::from_secs(20);
+
+const DIAL_PATIENCE: Duration = Duration::from_secs(5);
 
 const RESIZE_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -78,9 +79,9 @@ impl Pods {
         created.map(drop).map_err(failed_to("make the sandbox's volume claim"))
     }
 
-    async fn create_pod(&self, id: &SandboxId, shape: &Shape, how: &PostParams) -> Result<Pod> {
+    async fn create_pod(&self, id: &SandboxId, shape: &Shape, how: &PostParams) -> Result<()> {
         let pod = self.pod(id, shape, &self.identity(id)?.public)?;
-        self.cluster.pods.create(how, &pod).await.map_err(failed_to("make the sandbox's pod"))
+        self.cluster.pods.create(how, &pod).await.map(drop).map_err(failed_to("make the sandbox's pod"))
     }
 
     /// A class that cannot do so is no reason to keep the agent from the room that it has.
@@ -97,8 +98,8 @@ impl Pods {
         let polling = Polling::begin();
         loop {
             polling.pause().await;
-            let pod =
-                self.find(&self.cluster.pods, id).await?.ok_or_else(|| unavailable("its pod was deleted"))?;
+            let pod = patiently(|| self.find(&self.cluster.pods, id)).await?;
+            let pod = pod.ok_or_else(|| unavailable("its pod was deleted"))?;
             match progress::of(&pod) {
                 Progress::Running => return Ok(()),
                 Progress::Over(why) => return Err(unavailable(why)),
@@ -138,8 +139,13 @@ impl Backend for Pods {
             ));
         }
         let (id, trial) = (SandboxId::random(), PostParams { dry_run: true, field_manager: None });
-        self.create_claim(&id, shape, &trial).await?;
-        self.create_pod(&id, shape, &trial).await?;
+        let verdicts =
+            [self.create_claim(&id, shape, &trial).await, self.create_pod(&id, shape, &trial).await];
+        // With a quota that is used up, there are agents to serve.
+        verdicts
+            .into_iter()
+            .filter(|one| !matches!(one, Err(SandboxError::NoRoom(_))))
+            .collect::<Result<()>>()?;
         Ok(Capacity { memory_bytes: None, unenforced: vec![Limit::Pids] })
     }
 
@@ -148,9 +154,7 @@ impl Backend for Pods {
             made.labels().get(SANDBOX_LABEL)?.clone().try_into().ok()
         }
         let homes = list(&self.cluster.claims, &self.install, |claim| Some((id(&claim)?, false))).await?;
-        // One that a bridge left starting will be running soon, and so needs an owner too.
-        let is_live = |pod: &Pod| !matches!(progress::of(pod), Progress::Over(_));
-        let pods = list(&self.cluster.pods, &self.install, |pod| Some((id(&pod)?, is_live(&pod)))).await?;
+        let pods = list(&self.cluster.pods, &self.install, |pod| Some((id(&pod)?, true))).await?;
         Ok(homes.into_iter().chain(pods).collect())
     }
 
@@ -172,10 +176,14 @@ impl Backend for Pods {
                 Found::Nothing
             }
         };
-        let pod = self.create_pod(id, shape, &PostParams::default()).await?;
-        if let Err(error) = self.wait_until_running(id).await {
-            // Or it could start later, with nobody to stop it. If this fails too, reconciliation finds it.
-            let _ = delete(pods, &name(id), pod.uid()).await;
+        let starting = async {
+            self.create_pod(id, shape, &PostParams::default()).await?;
+            self.wait_until_running(id).await
+        };
+        if let Err(error) = starting.await {
+            // Or it could start later, and an empty claim pass for a kept home. Reconciliation is the next to try.
+            let _ =
+                self.remove(id, if matches!(found, Found::Nothing) { Home::Wipe } else { Home::Keep }).await;
             return Err(error);
         }
         Ok(found)
@@ -186,27 +194,19 @@ impl Backend for Pods {
     }
 
     async fn connect(&self, id: &SandboxId) -> Result<Box<dyn Transport>> {
-        let (identity, polling) = (self.identity(id)?, Polling::begin());
-        loop {
+        let identity = self.identity(id)?;
+        patiently(|| async {
             let door = self.running_pod(id).await?.as_ref().and_then(progress::door);
             let (address, runner) = door.ok_or(SandboxError::Restarted)?;
             let dialled = timeout(DIAL_PATIENCE, identity.dial(address, &runner)).await;
-            match dialled.unwrap_or_else(|late| Err(late.into())) {
-                Ok(stream) => return Ok(stream),
-                Err(error)
-                    if error.kind() == io::ErrorKind::ConnectionRefused
-                        && polling.elapsed() < DIAL_PATIENCE =>
-                {
-                    polling.pause().await
-                }
-                Err(error) => {
-                    return Err(unavailable(format!(
-                        "dialling {address} failed ({error}): the bridge needs a route to pods, and the network \
-                         policies must let it use that port"
-                    )));
-                }
-            }
-        }
+            dialled.unwrap_or_else(|late| Err(late.into())).map_err(|error| {
+                unavailable(format!(
+                    "dialling {address} failed ({error}): the bridge needs a route to pods, and the network \
+                     policies must let it use that port"
+                ))
+            })
+        })
+        .await
     }
 
     async fn apply_limits(&self, id: &SandboxId, shape: &Shape) -> Result<()> {
@@ -289,5 +289,16 @@ impl Backend for Pods {
 
     fn keeps_packages(&self) -> bool {
         false
+    }
+}
+
+async fn patiently<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F) -> Result<T> {
+    let polling = Polling::begin();
+    loop {
+        match attempt().await {
+            Err(SandboxError::Unavailable(_)) if polling.elapsed() < RETRY_PATIENCE => {}
+            outcome => return outcome,
+        }
+        polling.pause().await;
     }
 }

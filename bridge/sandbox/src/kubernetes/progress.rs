@@ -68,7 +68,8 @@ fn trouble(container: &ContainerStatus) -> Option<String> {
     }
     let waiting = state.waiting.as_ref()?;
     let (reason, said) = (waiting.reason.as_deref()?, words(&waiting.message));
-    if LACKS_IMAGE.contains(&reason) {
+    // A kubelet paces its pulls, and tries such a one again.
+    if LACKS_IMAGE.contains(&reason) && !said.contains("QPS exceeded") {
         return Some(format!(
             "the image {} is missing, and its node cannot pull it: {said}",
             container.image

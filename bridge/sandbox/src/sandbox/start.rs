@@ -112,6 +112,12 @@ impl Sandbox {
         let error = match self.link(id).await {
             Ok(link) => return Ok(link),
             Err(error @ SessionError::NewerOwner) => return Err(self.host.explain(id, error).await),
+            // The fault may as well be the network's, and a restart would cost all that is outside `/root`.
+            Err(SessionError::Backend(error @ SandboxError::Unavailable(_)))
+                if !self.host.backend.keeps_packages() =>
+            {
+                return Err(error);
+            }
             Err(error) => error,
         };
         // It may have been stopping just then, be wedged, or run a runner that is too old. A restart mends each.
@@ -151,7 +157,8 @@ impl Sandbox {
     async fn relink(self: &Arc<Self>) -> Result<Option<Session>, SandboxError> {
         let (None, Some(id)) = (self.session(), self.id()) else { return Ok(self.session()) };
         if !self.host.backend.is_running(&id).await? {
-            return self.end(Cause::Unknown, async { Ok(()) }).await.map(|()| None);
+            // A pod that has ended, or cannot start, would keep its room on its node.
+            return self.end(Cause::Unknown, self.host.backend.stop(&id)).await.map(|()| None);
         }
         match self.link(&id).await {
             Ok(link) => Ok(Some(self.use_link(link))),

@@ -134,9 +134,9 @@ async fn run_if_key_outlasts_body(
 
 /// Has the agent's owner take a request as the admin's, though each bridge may have admin keys of its own.
 pub fn vouch_for_admin(bridge: &Bridge, headers: &mut HeaderMap) {
-    headers.extend(
-        format!("Bearer {}", key_among_bridges(bridge)).try_into().ok().map(|key| (AUTHORIZATION, key)),
-    );
+    if let Ok(key) = format!("Bearer {}", key_among_bridges(bridge)).try_into() {
+        headers.insert(AUTHORIZATION, key);
+    }
 }
 
 fn key_among_bridges(bridge: &Bridge) -> String {

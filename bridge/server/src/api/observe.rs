@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use aide::axum::routing::get_with;
 use axum::extract::{MatchedPath, Request};
-use axum::http::{HeaderMap, HeaderName, HeaderValue};
+use axum::http::{HeaderMap, HeaderValue};
 use axum::middleware::Next;
 use axum::response::Response;
 use opentelemetry::propagation::TextMapPropagator;
@@ -50,9 +50,10 @@ pub async fn request(mut request: Request, next: Next) -> Response {
     join_trace(&span, request.headers(), method, &route);
 
     let is_from_peer = request.extensions().get::<FromPeer>().is_some();
-    let id_header = HeaderValue::try_from(id).ok().map(|id| (HeaderName::from_static(REQUEST_ID), id));
+    let id_header = HeaderValue::try_from(id).ok();
+    let mark = |headers: &mut HeaderMap| id_header.clone().map(|id| headers.insert(REQUEST_ID, id));
     // So that it is the same in the log of a bridge that it is passed on to.
-    request.headers_mut().extend(id_header.clone());
+    mark(request.headers_mut());
 
     let started = Instant::now();
     let mut response = next.run(request).instrument(span.clone()).await;
@@ -71,7 +72,7 @@ pub async fn request(mut request: Request, next: Next) -> Response {
         metrics::counter!("gangway_http_requests_total", "method" => method, "route" => route, "status" => status)
             .increment(1);
     }
-    response.headers_mut().extend(id_header);
+    mark(response.headers_mut());
     response
 }
 

@@ -152,3 +152,23 @@ async fn relay(mut client: TcpStream, port: u16, planned: Arc<Mutex<Vec<Cut>>>) 
         client.write_all(&std::mem::take(&mut answered)).await?;
     }
 }
+
+#[tokio::test]
+async fn orphans_do_not_wait_for_a_bridge_that_takes_none() {
+    let place = Place::postgres().await;
+    let (_starting, serving) = (place.open(None).await.unwrap(), place.open(None).await.unwrap());
+    serving.confirm().await.unwrap();
+    for number in 0..20 {
+        serving.mark_as_orphan(&number.to_string().parse().unwrap()).await.unwrap();
+    }
+    let mut offered = std::collections::HashSet::new();
+    let taking = async {
+        while offered.len() < 20 {
+            let share = serving.orphans().await.unwrap();
+            assert!(share.len() < 20);
+            offered.extend(share);
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        }
+    };
+    tokio::time::timeout(std::time::Duration::from_secs(60), taking).await.unwrap();
+}

@@ -8,6 +8,7 @@ use axum::http::{HeaderMap, Method, Request, StatusCode};
 use axum::response::{IntoResponse, Response};
 use gangway_core::agent::AgentId;
 use gangway_core::keys::KeyHash;
+use gangway_core::ownership::Hold;
 use parking_lot::Mutex;
 use rmcp::transport::common::http_header::HEADER_SESSION_ID;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
@@ -38,6 +39,8 @@ struct Session {
     owner: Owner,
     used_at: Instant,
     end: CancellationToken,
+    /// Another bridge would not know the session.
+    _hold: Option<Hold>,
 }
 
 #[derive(PartialEq)]
@@ -61,8 +64,12 @@ impl Sessions {
     pub async fn open(self: Arc<Self>, scope: Scope, initialize: Request<String>) -> Response {
         let response = self.service.handle(initialize).await.into_response();
         if let Some(id) = session_id(response.headers()) {
-            let session =
-                Session { owner: Owner::of(&scope), used_at: Instant::now(), end: scope.session_end.clone() };
+            let session = Session {
+                owner: Owner::of(&scope),
+                used_at: Instant::now(),
+                end: scope.session_end.clone(),
+                _hold: scope.bridge.records.ownership.hold_if_owned(&scope.agent),
+            };
             self.admit(id.clone(), session);
             tokio::spawn(self.close_in_time(id, scope));
         }
