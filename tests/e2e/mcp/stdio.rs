@@ -44,6 +44,8 @@ async fn the_command_outlasts_a_restart_and_leaves_nothing_running() {
     assert_eq!(relay.ask(initialize("2025-06-18")).await["result"]["serverInfo"]["name"], "gangway");
     relay.send(json!({"jsonrpc": "2.0", "method": "notifications/initialized"})).await;
     assert_eq!(relay.ask("not JSON").await["error"]["code"], -32700);
+    relay.process.stdin.as_mut().unwrap().write_all(b"{\"not UTF-8\": \"\xff\"}\n").await.unwrap();
+    assert_eq!(relay.next().await["error"]["code"], -32700);
 
     relay.send(endless("lost")).await;
     until_running(&bridge.agent("ann"), "lost").await;

@@ -2,6 +2,7 @@
 //!
 //! Messages pass as they are, so the client and the bridge agree on a version between themselves.
 
+mod input;
 mod relay;
 
 use std::collections::HashMap;
@@ -19,8 +20,9 @@ use tokio::io::AsyncWriteExt;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::timeout;
-use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::codec::FramedRead;
 
+use self::input::{Line, Lines};
 use self::relay::Relay;
 use super::DEFAULT_AGENT;
 use super::serve::stop_requested;
@@ -79,17 +81,17 @@ pub async fn run(config: Config, Options { agent, conversation }: Options) -> an
 }
 
 async fn read(relay: &Arc<Relay>, tasks: &mut JoinSet<()>) -> anyhow::Result<()> {
-    let mut lines = FramedRead::new(tokio::io::stdin(), LinesCodec::new_with_max_length(MAX_LINE_BYTES));
+    let mut lines = FramedRead::new(tokio::io::stdin(), Lines::of_at_most(MAX_LINE_BYTES));
     let mut open = HashMap::<String, Open>::new();
     while let Some(line) = lines.next().await {
         let line = line.context("cannot read a message from standard input")?;
         while tasks.try_join_next().is_some() {}
         open.retain(|_, request| !request.task.is_finished());
-        let message = match serde_json::from_str(&line) {
-            Ok(message @ Value::Object(_)) => message,
-            _ if line.trim().is_empty() => continue,
-            _ => {
-                relay.refuse(&Value::Null, ErrorCode::PARSE_ERROR, "each line must be one JSON object").await;
+        let message = match line {
+            Line::Message(message) => message,
+            Line::Blank => continue,
+            Line::Unreadable(problem) => {
+                relay.refuse(&Value::Null, ErrorCode::PARSE_ERROR, &problem).await;
                 continue;
             }
         };
