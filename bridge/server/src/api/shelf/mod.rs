@@ -1,9 +1,8 @@
 //! What an agent keeps between conversations, for its user to see and change.
 
+mod documents;
 mod memories;
-mod profiles;
 mod schedules;
-mod skills;
 mod tasks;
 
 use gangway_core::Bridge;
@@ -16,7 +15,7 @@ use super::auth::Holder;
 use super::{Result, Routes};
 
 pub fn routes() -> Routes {
-    [memories::routes(), skills::routes(), profiles::routes(), tasks::routes(), schedules::routes()]
+    [memories::routes(), documents::routes(), tasks::routes(), schedules::routes()]
         .into_iter()
         .fold(Routes::new(), Routes::merge)
 }
