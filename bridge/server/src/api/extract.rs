@@ -9,6 +9,8 @@ use axum::body::HttpBody;
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD_NO_PAD;
 use futures::TryStreamExt;
 use gangway_protocol::text;
 use schemars::JsonSchema;
@@ -97,6 +99,12 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     })?;
     reader.end().map_err(|error| malformed(&error))?;
     Ok(value)
+}
+
+/// The `base64` command breaks its lines, and some libraries leave out the padding.
+pub fn decode_base64(mut text: String) -> std::result::Result<Vec<u8>, base64::DecodeError> {
+    text.retain(|next| !next.is_ascii_whitespace());
+    BASE64_STANDARD_NO_PAD.decode(text.trim_end_matches('='))
 }
 
 /// Counts what comes before each value: a comma or a bracket, outside strings.

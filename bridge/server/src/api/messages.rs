@@ -6,8 +6,6 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD_NO_PAD;
 use futures::StreamExt;
 use gangway_core::attachment::{Attachment, MAX_ATTACHMENTS};
 use gangway_core::conversation::ConversationKey;
@@ -21,7 +19,7 @@ use serde::Deserialize;
 
 use super::auth::Holder;
 use super::error::ApiError;
-use super::extract::{Body, LARGE_BODY_BYTES, Path};
+use super::extract::{Body, LARGE_BODY_BYTES, Path, decode_base64};
 use super::idempotency::Repeatable;
 use super::openapi::{about, or_event_stream};
 use super::{Result, Routes, events};
@@ -113,10 +111,8 @@ async fn send(
 fn attachment((index, body): (usize, AttachmentBody)) -> Result<Attachment> {
     match body {
         AttachmentBody { name: None, data: None, path: Some(path) } => Ok(Attachment::Path(path)),
-        AttachmentBody { name: Some(name), data: Some(mut data), path: None } => {
-            // The `base64` command breaks its lines, and some libraries leave out the padding.
-            data.retain(|next| !next.is_ascii_whitespace());
-            let data = BASE64_STANDARD_NO_PAD.decode(data.trim_end_matches('=')).map_err(|error| {
+        AttachmentBody { name: Some(name), data: Some(data), path: None } => {
+            let data = decode_base64(data).map_err(|error| {
                 ApiError::bad_request(format!("attachments[{index}].data is not base64: {error}"))
             })?;
             Ok(Attachment::Data { name, data: data.into() })

@@ -1,7 +1,5 @@
 //! Reading a request. It is in a vendor's shape, so a field that means nothing here is passed over.
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD_NO_PAD;
 use gangway_core::output::OutputSchema;
 use gangway_core::resent::{Enclosure, Exchange, Said};
 use gangway_core::settings::PromptText;
@@ -12,6 +10,7 @@ use serde_json::{Map, Value, json};
 use super::not_supported;
 use crate::api::Result;
 use crate::api::error::ApiError;
+use crate::api::extract::decode_base64;
 
 /// What a chat that ends with an answer asks for, as an app's Continue button sends it.
 const CONTINUE: &str = "Carry on from where your last answer ends.";
@@ -173,7 +172,12 @@ impl Request {
                     exchanges.push(Exchange { asked: Said { text, ..said }, answer: String::new() });
                 }
                 (Role::Assistant, Some(Exchange { answer, .. })) => {
-                    *answer = format!("{answer}\n\n{}", without_reasoning(&said.text)).trim().to_owned();
+                    // In place, since a request can hold thousands of these in a row.
+                    let more = without_reasoning(&said.text);
+                    if !answer.is_empty() && !more.is_empty() {
+                        answer.push_str("\n\n");
+                    }
+                    answer.push_str(&more);
                 }
                 (Role::Assistant, None) => {
                     exchanges
@@ -242,9 +246,8 @@ fn image(url: &str) -> std::result::Result<Enclosure, String> {
 }
 
 fn file(name: String, base64: &str) -> std::result::Result<Enclosure, String> {
-    let base64: String = base64.split_ascii_whitespace().collect();
-    let data = BASE64_STANDARD_NO_PAD.decode(base64.trim_end_matches('='));
-    Ok(Enclosure::File { name, data: data.map_err(|error| format!("a file is not base64: {error}"))?.into() })
+    let data = decode_base64(base64.to_owned()).map_err(|error| format!("a file is not base64: {error}"))?;
+    Ok(Enclosure::File { name, data: data.into() })
 }
 
 /// An answer without the reasoning that an app has put into it, at its start or between its parts.
@@ -271,6 +274,16 @@ mod tests {
         let (instructions, earlier, message) = request.read().unwrap();
         let earlier = earlier.into_iter().flat_map(|exchange| [exchange.asked.text, exchange.answer]);
         [instructions.as_str().to_owned()].into_iter().chain(earlier).chain([message.text]).collect()
+    }
+
+    #[test]
+    fn a_long_run_of_answers_is_joined_without_its_blanks() {
+        let part = "a".repeat(100);
+        let mut messages = vec![json!({"role": "user", "content": "1"})];
+        for _ in 0..15_000 {
+            messages.extend([part.as_str(), " "].map(|text| json!({"role": "assistant", "content": text})));
+        }
+        assert!(read(messages.into())[2] == vec![part; 15_000].join("\n\n"));
     }
 
     #[test]
