@@ -84,7 +84,10 @@ async fn make(
 ) -> Result<Json<Link>> {
     let life = Duration::from_secs(body.expires_in.map_or(DEFAULT_LIFE_SECONDS, Within::get).into());
     let (url, expires_at) = match (body.path, body.conversation, body.port) {
-        (Some(file), None, None) if (1..=MAX_PATH_BYTES).contains(&file.len()) => {
+        (Some(file), None, None) => {
+            if !(1..=MAX_PATH_BYTES).contains(&file.len()) {
+                return Err(ApiError::bad_request(format!("path: use 1 to {MAX_PATH_BYTES} bytes")));
+            }
             holder.may(&bridge, Access::Read(&file)).await?;
             bridge.make_link(&path.agent, Target::File(file), life).await?
         }
