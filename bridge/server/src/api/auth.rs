@@ -12,7 +12,7 @@ use axum::response::Response;
 use gangway_core::Bridge;
 use gangway_core::agent::AgentId;
 use gangway_core::keys::KeyHash;
-use gangway_core::pending::Access;
+use gangway_core::pending::{Access, Answerer};
 use gangway_core::slots::Slots;
 use http_body_util::BodyExt;
 use tokio::sync::oneshot;
@@ -78,6 +78,11 @@ impl Keys {
 impl Holder {
     pub fn is_admin(&self) -> bool {
         matches!(self, Self::Admin)
+    }
+
+    pub fn answerer(&self) -> Answerer {
+        let is_admin = self.is_admin();
+        Answerer { name: if is_admin { "admin" } else { "user" }.to_owned(), is_admin }
     }
 
     /// Holds an agent's key to the agent's permissions.

@@ -6,7 +6,7 @@ use axum::extract::State;
 use axum::response::NoContent;
 use gangway_core::agent::AgentId;
 use gangway_core::conversation::ConversationId;
-use gangway_core::pending::{Answer, Answerer, Closing, Decision, Pending, PendingId, PendingRecord};
+use gangway_core::pending::{Answer, Closing, Decision, Pending, PendingId, PendingRecord};
 use gangway_core::permissions::Remembered;
 use gangway_core::turn::TurnId;
 use gangway_core::{Bridge, Error};
@@ -96,11 +96,7 @@ async fn answer(
         }
     };
     let id = id.clone().try_into().map_err(|_| Error::NoSuchPending(id))?;
-    let by = Answerer {
-        name: if holder.is_admin() { "admin" } else { "user" }.to_owned(),
-        is_admin: holder.is_admin(),
-    };
-    Ok(Json(bridge.answer(&agent, &id, answer, by).await?))
+    Ok(Json(bridge.answer(&agent, &id, answer, holder.answerer()).await?))
 }
 
 async fn list_rules(

@@ -1,7 +1,7 @@
 //! Passing MCP messages to an agent's endpoint as they are.
 
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use gangway_core::agent::AgentId;
 use gangway_core::conversation::ConversationId;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
@@ -13,7 +13,7 @@ use rmcp::transport::common::http_header::{
 use serde_json::Value;
 use tokio::time::timeout;
 
-use super::{Client, ClientError, REQUEST_PATIENCE, Result, SANDBOX_PATIENCE, pieces, read, refusal, send};
+use super::{Client, ClientError, REQUEST_PATIENCE, Result, SANDBOX_PATIENCE, events, read, refusal, send};
 
 pub struct Endpoint {
     pub agent: AgentId,
@@ -54,13 +54,7 @@ impl Client {
         let replies = if status == StatusCode::ACCEPTED {
             stream::empty().boxed()
         } else if header(CONTENT_TYPE.as_str()).is_some_and(|kind| kind.starts_with(EVENT_STREAM_MIME_TYPE)) {
-            sse_stream::SseStream::from_bytes_stream(pieces(response))
-                .map_err(ClientError::broken)
-                .try_filter_map(async |event| {
-                    let data = event.data.filter(|data| !data.is_empty());
-                    Ok(data.as_deref().map(serde_json::from_str).transpose()?)
-                })
-                .boxed()
+            events::<Value>(response)
         } else {
             let reply: Value = read(response).await.map_err(|_| ClientError::Broken(status.to_string()))?;
             if reply.get("jsonrpc").is_none() {

@@ -311,9 +311,13 @@ fn pieces(response: Response) -> impl Stream<Item = Result<Bytes>> {
     })
 }
 
-fn events(response: Response) -> Events {
+/// The JSON in a stream of server-sent events.
+fn events<T: DeserializeOwned + Send + 'static>(response: Response) -> BoxStream<'static, Result<T>> {
     sse_stream::SseStream::from_bytes_stream(pieces(response))
         .map_err(ClientError::broken)
-        .try_filter_map(async |message| Ok(message.data.as_deref().map(serde_json::from_str).transpose()?))
+        .try_filter_map(async |event| {
+            let data = event.data.filter(|data| !data.is_empty());
+            Ok(data.as_deref().map(serde_json::from_str).transpose()?)
+        })
         .boxed()
 }

@@ -1,6 +1,5 @@
 //! Approvals and questions.
 
-use futures::TryStreamExt;
 use gangway_core::agent::AgentId;
 use gangway_core::conversation::{Conversation, ConversationId, ConversationKey};
 use gangway_core::event::Seq;
@@ -31,8 +30,7 @@ pub struct Waiting {
 
 impl Client {
     pub async fn open_pending(&self, agent: &AgentId) -> Result<Vec<OpenPending>> {
-        let open = self.pages(&format!("/v1/agents/{agent}/pending")).try_concat().await?;
-        Ok(serde_json::from_value(open.into())?)
+        self.all(agent, "pending").await
     }
 
     pub async fn waiting(&self, key: &ConversationKey) -> Result<Option<Waiting>> {

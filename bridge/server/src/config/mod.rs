@@ -35,7 +35,7 @@ use crate::engine::Engine;
 
 const DEFAULT_FILE: &str = "gangway.toml";
 
-pub const DEFAULT_LISTEN: &str = "127.0.0.1:7420";
+const DEFAULT_LISTEN: &str = "127.0.0.1:7420";
 
 const DEFAULT_AUDIT_DAYS: u32 = 30;
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use gangway_core::Error;
 use gangway_core::message::ToolResult;
-use gangway_core::pending::{Answer, Answerer, Approval, Decision, Pending, PendingId, Request};
+use gangway_core::pending::{Answer, Approval, Decision, Pending, PendingId, Request};
 use gangway_core::permissions::{Cause, Pattern};
 use rmcp::model::{
     ClientResult, ElicitRequest, ElicitResult, ElicitationAction, InputRequest, InputRequiredResult,
@@ -123,9 +123,7 @@ async fn decide(scope: &Scope, id: &PendingId, reply: &ElicitResult) -> Result<b
         _ => None,
     };
     let Some(decision) = decision else { return Ok(false) };
-    let is_admin = scope.holder.is_admin();
-    let by = Answerer { name: if is_admin { "admin" } else { "user" }.to_owned(), is_admin };
-    match scope.bridge.answer(&scope.agent, id, Answer::Decision(decision), by).await {
+    match scope.bridge.answer(&scope.agent, id, Answer::Decision(decision), scope.holder.answerer()).await {
         // Someone else was quicker, and the repeat shows what they said.
         Ok(_) | Err(Error::NoLongerPending) => Ok(true),
         Err(error) => Err(error),

@@ -158,10 +158,8 @@ async fn take(
     }
     let Taken { record, remark } = taken?;
     // A chat app's Stop button only hangs up. A client that waits for the whole answer may be about to try again.
-    let stop =
-        (narrator.is_streamed() && key.is_none()).then(|| Stop(Some((bridge.clone(), record.clone()))));
+    let mut stop = Stop((narrator.is_streamed() && key.is_none()).then(|| (bridge.clone(), record.clone())));
     let events = bridge.exchange_events(&record).await?;
-    let mut stop = stop.unwrap_or(Stop(None));
     let pieces = narrator.of_exchange(record).tell(events, remark).inspect(move |piece| {
         if matches!(piece, Ok(Piece::End { .. }) | Err(_)) {
             stop.disarm();
