@@ -20,7 +20,7 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use super::runner::RunnerVolume;
-use super::{DockerError, Engine, RunnerBinary, found, install_labels};
+use super::{DockerError, Engine, RunnerBinary, found, sandbox_labels};
 use crate::backend::{Backend, Capacity, Found, INSTALL_LABEL, Meter, SANDBOX_LABEL, as_one_line, name};
 use crate::config::Limit;
 use crate::shape::Shape;
@@ -77,12 +77,6 @@ impl Containers {
             }
         }
         Ok(())
-    }
-
-    pub(super) fn labels(&self, id: &SandboxId) -> HashMap<String, String> {
-        let mut labels = install_labels(&self.install);
-        labels.insert(SANDBOX_LABEL.to_owned(), id.to_string());
-        labels
     }
 
     /// Returns the engine's warnings.
@@ -176,7 +170,8 @@ impl Backend for Containers {
                 self.runner.ensure_installed(&shape.image).await?;
                 let home = found(self.engine.docker.inspect_volume(&name(id)).await);
                 let home = home.map_err(self.engine.failed_to("inspect the sandbox's volume"))?;
-                let container = shape.container(self.labels(id), name(id), self.runner.mount());
+                let container =
+                    shape.container(sandbox_labels(&self.install, id), name(id), self.runner.mount());
                 for warning in self.create_named(id, container).await? {
                     tracing::warn!(sandbox = %id, warning, "Docker warns");
                 }

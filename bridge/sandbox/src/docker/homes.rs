@@ -17,8 +17,8 @@ use gangway_core::agent::SandboxId;
 use gangway_protocol::HOME;
 use tokio::time::timeout;
 
-use super::{DockerError, Engine, found, install_labels, shape};
-use crate::backend::{SANDBOX_LABEL, name};
+use super::{DockerError, Engine, found, install_labels, sandbox_labels, shape};
+use crate::backend::name;
 
 /// How long the engine may send nothing while it packs a home.
 const SILENCE_PATIENCE: Duration = Duration::from_secs(5 * 60);
@@ -90,9 +90,7 @@ impl Homes {
         let carrier = format!("gangway-{}-carrier-{}", self.install, SandboxId::random());
         self.carrier = Some(carrier.clone());
 
-        let labels = install_labels(&self.install);
-        let mut volume_labels = labels.clone();
-        volume_labels.insert(SANDBOX_LABEL.to_owned(), id.to_string());
+        let (labels, volume_labels) = (install_labels(&self.install), sandbox_labels(&self.install, id));
         // Otherwise the engine would fill an empty volume from the image's own `/root`.
         let as_it_is =
             MountVolumeOptions { no_copy: Some(true), labels: Some(volume_labels), ..Default::default() };

@@ -15,7 +15,7 @@ use gangway_core::sandbox::{SandboxError, SandboxUsage};
 use gangway_protocol::frames::COUNTING_PATIENCE;
 use tokio::time::{sleep, timeout};
 
-use super::{Containers, DockerError, found, install_labels, shape};
+use super::{Containers, DockerError, found, install_labels, sandbox_labels, shape};
 use crate::backend::{Meter, Reading, name};
 
 /// The folders are measured side by side, so that one with endless files hides no other's size.
@@ -55,7 +55,7 @@ impl Meter for Containers {
         let _mounted = self.metering.lock().await;
         let (mut homes, mut outside) = (Vec::new(), Vec::new());
         for (index, id) in ids.iter().enumerate() {
-            homes.push(shape::volume(name(id), &folder(HOME, index), self.labels(id)));
+            homes.push(shape::volume(name(id), &folder(HOME, index), sandbox_labels(&self.install, id)));
             outside.extend(
                 self.inspect(id).await?.into_iter().flat_map(|container| outside_home(container, index)),
             );

@@ -15,12 +15,13 @@ use std::time::Duration;
 
 use bollard::Docker;
 use bollard::errors::Error as ApiError;
+use gangway_core::agent::SandboxId;
 use gangway_core::sandbox::SandboxError;
 
 pub use self::container::Containers;
 pub use self::homes::Homes;
 pub use self::runner::RunnerBinary;
-use crate::backend::{INSTALL_LABEL, root_cause};
+use crate::backend::{INSTALL_LABEL, SANDBOX_LABEL, root_cause};
 
 const DEFAULT_HOST: &str = "unix:///var/run/docker.sock";
 
@@ -118,6 +119,12 @@ fn found<T>(outcome: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
 
 fn install_labels(install: &str) -> HashMap<String, String> {
     HashMap::from([(INSTALL_LABEL.to_owned(), install.to_owned())])
+}
+
+fn sandbox_labels(install: &str, id: &SandboxId) -> HashMap<String, String> {
+    let mut labels = install_labels(install);
+    labels.insert(SANDBOX_LABEL.to_owned(), id.to_string());
+    labels
 }
 
 /// A tar archive of one file, which is how the engine takes files.

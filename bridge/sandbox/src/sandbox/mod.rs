@@ -210,7 +210,7 @@ impl State {
     }
 
     /// Takes the running time that is not in the ledger yet.
-    pub fn take_uncharged(&mut self) -> Duration {
+    fn take_uncharged(&mut self) -> Duration {
         let now = Instant::now();
         let running = self.run.as_mut().map(|run| now - std::mem::replace(&mut run.counted_until, now));
         std::mem::take(&mut self.uncharged) + running.unwrap_or_default()

@@ -1,9 +1,9 @@
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
-use super::{Offer, Risk, Subject, Tool, number};
+use super::{Offer, Risk, Subject, Tool, number, unless_blank};
 
 /// Time to end git and its hooks after the timeout.
 const ENDING_ALLOWANCE: Duration = Duration::from_secs(15);
@@ -15,7 +15,7 @@ const ENDING_ALLOWANCE: Duration = Duration::from_secs(15);
 pub struct Git {
     pub action: GitAction,
     /// Any folder in the repository; by default the working directory.
-    #[serde(default, deserialize_with = "unless_empty")]
+    #[serde(default, deserialize_with = "unless_blank")]
     pub repository: Option<String>,
     /// status, diff, commit: only these files or folders, from the repository's root. No wildcards.
     #[serde(default)]
@@ -24,7 +24,7 @@ pub struct Git {
     #[serde(default)]
     pub staged: bool,
     /// diff: what to compare with, such as `HEAD` or `main...topic`. worktree_add: where a new branch starts (HEAD).
-    #[serde(default, deserialize_with = "unless_empty")]
+    #[serde(default, deserialize_with = "unless_blank")]
     pub revision: Option<String>,
     /// diff: lines around each change.
     #[serde(default = "number::<3>")]
@@ -34,23 +34,23 @@ pub struct Git {
     #[serde(default)]
     pub numstat: bool,
     /// apply: a unified diff, with paths from the repository's root. All of it applies, or none.
-    #[serde(default, deserialize_with = "unless_empty")]
+    #[serde(default, deserialize_with = "unless_blank")]
     pub patch: Option<String>,
     /// apply: only check that it would apply.
     #[serde(default)]
     pub dry_run: bool,
     /// commit: the message.
-    #[serde(default, deserialize_with = "unless_empty")]
+    #[serde(default, deserialize_with = "unless_blank")]
     pub message: Option<String>,
     /// commit: every change, new files too. Without this or `paths`, what is staged is committed.
     #[serde(default)]
     pub all: bool,
     /// push, pull: a remote's name, not a URL; by default the branch's own, or `origin`.
-    #[serde(default, deserialize_with = "unless_empty")]
+    #[serde(default, deserialize_with = "unless_blank")]
     pub remote: Option<String>,
     /// push: by default the current one. pull: by default the upstream. worktree_add: made if it is new.
     /// worktree_remove: the worktree's branch.
-    #[serde(default, deserialize_with = "unless_empty")]
+    #[serde(default, deserialize_with = "unless_blank")]
     pub branch: Option<String>,
     /// push: overwrite the remote branch, unless it has commits that yours never had. worktree_remove: discard
     /// uncommitted changes, and with `delete_branch` unmerged commits.
@@ -60,7 +60,7 @@ pub struct Git {
     #[serde(default)]
     pub rebase: bool,
     /// worktree_add, worktree_remove: its folder; by default `../REPOSITORY-BRANCH` beside the repository.
-    #[serde(default, deserialize_with = "unless_empty")]
+    #[serde(default, deserialize_with = "unless_blank")]
     pub worktree: Option<String>,
     /// worktree_remove: delete its branch too.
     #[serde(default)]
@@ -207,9 +207,4 @@ impl Tool for Git {
     fn deadline(&self) -> Duration {
         Duration::from_secs(self.timeout.into()) + ENDING_ALLOWANCE
     }
-}
-
-/// Some models fill in every parameter, those of other actions with "".
-fn unless_empty<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
-    Ok(Option::<String>::deserialize(from)?.filter(|text| !text.trim().is_empty()))
 }

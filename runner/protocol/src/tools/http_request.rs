@@ -2,9 +2,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
-use super::{Offer, Risk, Subject, Tool, number};
+use super::{Offer, Risk, Subject, Tool, number, unless_blank};
 
 /// Time to decode and save a body that came until the last moment.
 const SAVE_ALLOWANCE: Duration = Duration::from_secs(15);
@@ -70,11 +70,6 @@ pub enum Incomplete {
     TooLarge,
     /// The connection ended early, or the compressed data is damaged.
     Broken,
-}
-
-/// Models fill what they do not need with blanks.
-fn unless_blank<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
-    Ok(Option::<String>::deserialize(deserializer)?.filter(|name| !name.trim().is_empty()))
 }
 
 impl Tool for HttpRequest {

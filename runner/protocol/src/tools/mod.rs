@@ -31,7 +31,7 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// Lists every sandbox tool, in the order in which models see them, for a macro that builds a registry.
 #[macro_export]
@@ -165,6 +165,11 @@ pub enum Interruption {
     Cancelled,
     /// The sandbox went away, so the outcome is unknown.
     Lost,
+}
+
+/// Some models fill in every parameter, those that they do not need with blanks.
+fn unless_blank<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    Ok(Option::<String>::deserialize(deserializer)?.filter(|text| !text.trim().is_empty()))
 }
 
 /// A default for serde, which only takes them from functions.
