@@ -73,6 +73,11 @@ impl TryFrom<String> for Patch {
         let mut place = Place::Introduction;
         while let Some(line) = reader.peek(0) {
             if reader.is_at_section() {
+                if sections.len() == MAX_FILES {
+                    return Err(format!(
+                        "the patch has over {MAX_FILES} files. Use `git apply` in `terminal`"
+                    ));
+                }
                 sections.push(header::read(&mut reader)?);
                 place = Place::Diff;
             } else if line.starts_with("@@") {
@@ -128,9 +133,6 @@ fn check(sections: &[Section]) -> Result<(), String> {
         return Err(
             "the patch names no file. Start each with the lines `--- a/path` and `+++ b/path`".to_owned()
         );
-    }
-    if sections.len() > MAX_FILES {
-        return Err(format!("the patch has over {MAX_FILES} files. Use `git apply` in `terminal`"));
     }
     for section in sections {
         if let Section { operation: Operation::Change(path), executable: None, hunks } = section

@@ -94,6 +94,15 @@ fn what_cannot_be_understood_is_refused_with_its_line() {
     }
 }
 
+#[test]
+fn a_patch_is_refused_at_the_first_file_too_many() {
+    let most = format!("--- a/x\n+++ b/x\n{HUNK}").repeat(MAX_FILES);
+    assert_eq!(parse(&most).unwrap().sections.len(), MAX_FILES);
+    // The broken hunk is never reached.
+    let problem = parse(&format!("{most}--- a/y\n+++ b/y\n@@\n")).unwrap_err();
+    assert!(problem.contains("over 500 files"), "{problem}");
+}
+
 proptest! {
     #[test]
     fn any_jumble_is_refused_or_names_its_files(
