@@ -7,6 +7,9 @@ use url::Url;
 
 use crate::error::{Error, Result};
 
+/// Chromium's own limit.
+const MAX_BYTES: usize = 2 * 1024 * 1024;
+
 const MAX_QUOTED_BYTES: usize = 200;
 
 /// Somewhere that the browser may go.
@@ -25,6 +28,9 @@ impl Address {
             given: text::preview(given, MAX_QUOTED_BYTES),
             reason: reason.to_owned(),
         };
+        if given.len() > MAX_BYTES {
+            return Err(bad("it is over 2 MiB, so write the page to a file and open that"));
+        }
         let parse = |text: &str| Url::parse(text).map_err(|error| bad(&error.to_string()));
         let exactly = |url| Ok(Self { url, fallback: None });
 
@@ -85,6 +91,13 @@ mod tests {
             let address = parse(given).unwrap();
             assert_eq!((address.url.as_str(), address.fallback.as_ref().map(Url::as_str)), (url, fallback));
         }
+    }
+
+    #[test]
+    fn a_url_past_the_limit_is_refused() {
+        let longest = format!("data:,{}", "a".repeat(MAX_BYTES - "data:,".len()));
+        assert!(parse(&longest).is_ok());
+        assert!(matches!(parse(&format!("{longest}a")), Err(Error::BadAddress { .. })));
     }
 
     #[test]

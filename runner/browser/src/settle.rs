@@ -15,7 +15,7 @@ use crate::tab::Tab;
 pub const NAVIGATION_PATIENCE: Duration = Duration::from_secs(30);
 
 /// How often a page is asked again about something that sends no event.
-pub const POLL: Duration = Duration::from_millis(25);
+const POLL: Duration = Duration::from_millis(25);
 
 /// A download that takes longer goes on after the call.
 const DOWNLOAD_PATIENCE: Duration = Duration::from_secs(30);

@@ -76,18 +76,42 @@ impl Traffic {
     /// Whether anything asked for since then is still worth waiting for.
     pub fn is_busy(&self, since: Instant) -> bool {
         self.data_arrived.is_some_and(|at| at.elapsed() < QUIET)
-            || self.pending.values().filter(|request| request.since >= since).any(|request| {
-                match request.kind {
-                    Kind::Source | Kind::Data => true,
-                    Kind::Picture => request.since.elapsed() < PICTURE_PATIENCE,
-                    Kind::Stream => request.since.elapsed() < STREAM_PATIENCE,
-                }
-            })
+            || self.pending.values().any(|request| request.since >= since && request.is_awaited())
     }
 
     fn add(&mut self, id: String, kind: Kind, frame: Option<String>) {
+        if self.pending.len() == MAX_REQUESTS {
+            // Sockets and workers are never seen to end, and would take all the room on a page that stays open.
+            self.pending.retain(|_, request| request.is_awaited());
+        }
         if self.pending.len() < MAX_REQUESTS {
             self.pending.insert(id, Pending { kind, since: Instant::now(), frame });
         }
+    }
+}
+
+impl Pending {
+    fn is_awaited(&self) -> bool {
+        match self.kind {
+            Kind::Source | Kind::Data => true,
+            Kind::Picture => self.since.elapsed() < PICTURE_PATIENCE,
+            Kind::Stream => self.since.elapsed() < STREAM_PATIENCE,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn old_sockets_leave_room_for_a_request_that_matters() {
+        let (mut traffic, start) = (Traffic::default(), Instant::now());
+        (0..=MAX_REQUESTS).for_each(|id| traffic.begin_stream(id.to_string()));
+        assert!(traffic.pending.len() <= MAX_REQUESTS);
+        traffic.pending.values_mut().for_each(|socket| socket.since -= STREAM_PATIENCE);
+        assert!(!traffic.is_busy(start - STREAM_PATIENCE));
+        traffic.add("data".to_owned(), Kind::Data, None);
+        assert!(traffic.is_busy(start));
     }
 }
