@@ -5,7 +5,8 @@ pub mod discord;
 pub mod slack;
 pub mod telegram;
 
-use std::io::Read;
+use std::io::{Read, Write};
+use std::sync::Once;
 
 use serde_json::Value;
 
@@ -95,7 +96,10 @@ impl Say {
 /// A vendor's spec from the reference folder. Without that folder it says so, and requests meet only our own checks.
 pub fn spec(file: &str) -> Option<Value> {
     let Some(folder) = std::env::var_os("GANGWAY_REFERENCE_DIR") else {
-        eprintln!("skipped: requests are not checked against {file}, since GANGWAY_REFERENCE_DIR is not set");
+        static SAID: Once = Once::new();
+        let notice = "SKIPPED: the checks against vendors' specs, as GANGWAY_REFERENCE_DIR is not set";
+        // Unlike `eprintln`, this is shown for a test that passes.
+        SAID.call_once(|| writeln!(std::io::stderr(), "{notice}").unwrap());
         return None;
     };
     let packed =

@@ -121,6 +121,12 @@ impl Provider {
         self.stage.lock().seen.clone()
     }
 
+    /// The newest valid request.
+    #[track_caller]
+    pub fn last(&self) -> Seen {
+        self.stage.lock().seen.last().expect("the model was never asked").clone()
+    }
+
     /// How many valid requests there have been.
     pub fn count(&self) -> usize {
         self.stage.lock().seen.len()

@@ -173,7 +173,7 @@ impl Reading {
 
     pub fn result(&mut self, id: &str, content: String, is_error: bool) -> Verdict {
         let position = self.unanswered.iter().position(|call| call == id);
-        self.unanswered.remove(position.ok_or(format!("the result for {id} follows no such call"))?);
+        self.unanswered.remove(position.ok_or_else(|| format!("the result for {id} follows no such call"))?);
         require(!content.is_empty(), "a result must have content")?;
         self.ends_with_assistant = false;
         self.seen.results.push(SeenResult { content, is_error });
@@ -207,7 +207,9 @@ impl Reading {
     fn schema(&self, schema: &Value) -> Verdict {
         if self.vendor == Vendor::Gemini {
             let refused = ["const", "$schema", "$ref", "$defs"].into_iter().find(|key| has(schema, key));
-            require(refused.is_none() && !schema["type"].is_array(), format!("unsupported in {schema}"))?;
+            if refused.is_some() || schema["type"].is_array() {
+                return Err(format!("unsupported in {schema}"));
+            }
         }
         require(schema["type"] != "array" || has(schema, "items"), "an array needs items")?;
         require(!items(&schema["enum"]).contains(&Value::Null), "null in an enum")?;
@@ -227,14 +229,14 @@ pub fn require(holds: bool, reason: impl Into<String>) -> Verdict {
 
 /// Refuses any field but those named, which are separated by spaces.
 pub fn only(object: &Value, known: &str) -> Verdict {
-    let mut keys = object.as_object().ok_or(format!("not an object: {object}"))?.keys();
+    let mut keys = object.as_object().ok_or_else(|| format!("not an object: {object}"))?.keys();
     keys.try_for_each(|key| {
         require(known.split(' ').any(|known| known == key), format!("unknown field {key}"))
     })
 }
 
 pub fn string<'a>(object: &'a Value, key: &str) -> Verdict<&'a str> {
-    object[key].as_str().ok_or(format!("{key}: a string is required"))
+    object[key].as_str().ok_or_else(|| format!("{key}: a string is required"))
 }
 
 pub fn items(list: &Value) -> &[Value] {

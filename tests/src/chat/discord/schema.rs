@@ -1,10 +1,16 @@
 //! Checking requests against Discord's OpenAPI description.
 
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use jsonschema::Validator;
+use parking_lot::Mutex;
 use serde_json::Value;
 
 static SPEC: LazyLock<Option<Value>> = LazyLock::new(|| crate::chat::spec("discord.openapi.json.gz"));
+
+/// By the text of a body's schema. Making one takes far longer than using it.
+static VALIDATORS: LazyLock<Mutex<HashMap<String, Validator>>> = LazyLock::new(Mutex::default);
 
 /// Takes a moment, which should not fall between two heartbeats.
 pub fn load() {
@@ -24,17 +30,22 @@ pub fn faults(method: &str, path: &[&str], body: &Value) -> Vec<String> {
     let Some(operation) = closest.and_then(|(_, item)| item.get(method.to_lowercase())) else {
         return vec!["there is no such operation".to_owned()];
     };
-    let Some(mut schema) = operation.pointer("/requestBody/content/application~1json/schema").cloned() else {
+    let Some(schema) = operation.pointer("/requestBody/content/application~1json/schema") else {
         return Vec::new();
     };
-    let mut needed = Value::Null;
-    gather(&schema, spec, &mut needed);
-    schema["components"]["schemas"] = needed;
-    let validator = jsonschema::draft202012::new(&schema).unwrap();
+    let mut validators = VALIDATORS.lock();
+    let validator = validators.entry(schema.to_string()).or_insert_with(|| validator_for(schema, spec));
     validator.iter_errors(body).map(|error| error.to_string()).collect()
 }
 
-/// Copies the schemas that this one refers to. With all the others, each check would take long.
+fn validator_for(schema: &Value, spec: &Value) -> Validator {
+    let (mut whole, mut needed) = (schema.clone(), Value::Null);
+    gather(schema, spec, &mut needed);
+    whole["components"]["schemas"] = needed;
+    jsonschema::draft202012::new(&whole).unwrap()
+}
+
+/// Copies the schemas that this one refers to. With all the others, a validator would take long to make.
 fn gather(schema: &Value, spec: &Value, needed: &mut Value) {
     match schema {
         Value::Object(fields) => fields.values().for_each(|field| gather(field, spec, needed)),
