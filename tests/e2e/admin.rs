@@ -5,10 +5,10 @@ use std::io::{Seek, Write};
 use gangway_tests::bridge::Bridge;
 use gangway_tests::client::Client;
 use gangway_tests::provider::{Provider, Step};
+use gangway_tests::terminal::Terminal;
 use gangway_tests::{assert_has, assert_lacks};
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 /// Standard output if the command succeeds, and standard error if it fails.
 async fn run_with_input(bridge: &Bridge, line: &str, input: &str) -> Result<String, String> {
@@ -138,24 +138,12 @@ async fn keys_work_until_revoked_and_secrets_are_never_shown() {
     }
     run_with_input(&bridge, "secrets set a PIPED --env", "two\nlines\n").await.unwrap();
 
-    let (mut terminal, other_end) = pty_process::open().unwrap();
-    let command = bridge.install.command(&[]);
-    let mut typing = pty_process::Command::new(command.get_program())
-        .args(["secrets", "set", "a", "TYPED", "--env"])
-        .env_clear()
-        .current_dir(bridge.install.folder())
-        .spawn(other_end)
-        .unwrap();
-    let mut shown = Vec::new();
-    while !shown.ends_with(b"(not shown): ") {
-        shown.push(terminal.read_u8().await.unwrap());
-    }
-    terminal.write_all(b"hunter22\n").await.unwrap();
-    while !shown.ends_with(b"Set TYPED.") {
-        shown.push(terminal.read_u8().await.unwrap());
-    }
-    assert!(typing.wait().await.unwrap().success());
-    assert_lacks!(String::from_utf8(shown).unwrap(), "hunter22");
+    // With no key given, it takes the one in the data folder.
+    let mut terminal = Terminal::run(&bridge.install, &["secrets", "set", "a", "TYPED", "--env"], "");
+    terminal.expect("(not shown): ").await;
+    let shown = terminal.press("hunter22\n").await.expect("Set TYPED.").await;
+    assert_lacks!(shown, "hunter22");
+    terminal.assert_ends_restored_with(0).await;
 
     assert_eq!(bridge.agent("a").shell("echo ${#PIPED} ${#TYPED}").await, "9 8\n");
     run(&bridge, "secrets delete a PIPED").await;

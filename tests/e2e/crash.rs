@@ -90,7 +90,7 @@ async fn a_download_that_a_kill_cuts_short_says_that_it_was_reset() {
     bridge.crash_and_restart().await;
 
     assert_eq!(bridge.agent("a").conversation("c").wait(&turn).await["text"], "It broke off.");
-    let result = provider.seen().pop().unwrap().results.remove(0);
+    let result = provider.last().results.remove(0);
     assert!(result.is_error && result.content.starts_with("begun\n"), "{}", result.content);
     assert_has!(
         result.content,

@@ -53,7 +53,7 @@ async fn turns_beyond_the_limit_stay_queued_and_calls_beyond_the_rate_are_refuse
     ]);
     let [one, two, three] = ["one", "two", "three"].map(|id| bridge.agent("a").conversation(id));
     let first = one.queue("Go").await;
-    eventually("the model is asked", async || provider.seen().len() == 1).await;
+    eventually("the model is asked", async || provider.count() == 1).await;
     let (second, _) = (two.queue("Go").await, three.queue("Go").await);
     assert_eq!(bridge.agent("b").conversation("c").say("Go").await["text"], "Other agent");
     let cancelled = bridge.client.post(&format!("{}/cancel", three.path), Value::Null).await;

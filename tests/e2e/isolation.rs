@@ -1,6 +1,6 @@
 //! A sandbox at its limits harms no other, and its results name the limit.
 
-use gangway_tests::bridge::Setup;
+use gangway_tests::bridge::{Bridge, Setup};
 use gangway_tests::client::{Agent, outcome};
 use gangway_tests::{assert_has, assert_lacks, backend, eventually};
 use reqwest::Method;
@@ -9,6 +9,25 @@ use serde_json::json;
 /// A command that adds to a file for ever, slowly enough to spare the host.
 pub fn growing(file: &str, kilobytes_a_step: u32) -> String {
     format!("while :; do yes | head -c {kilobytes_a_step}000 >>{file}; sleep 0.1; done")
+}
+
+/// The most memory that the bridge has held, in kilobytes.
+pub fn bridge_peak(bridge: &Bridge) -> u64 {
+    peak_in(&std::fs::read_to_string(format!("/proc/{}/status", bridge.process_id())).unwrap())
+}
+
+/// To be called once a sandbox runs, since installing the runner sets a peak that would hide a later one.
+pub fn reset_bridge_peak(bridge: &Bridge) {
+    std::fs::write(format!("/proc/{}/clear_refs", bridge.process_id()), "5").unwrap();
+}
+
+/// The most memory that an agent's runner has held, in kilobytes.
+pub async fn runner_peak(agent: &Agent) -> u64 {
+    peak_in(&agent.shell("cat /proc/1/status").await)
+}
+
+fn peak_in(status: &str) -> u64 {
+    status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
 }
 
 #[tokio::test]

@@ -78,7 +78,7 @@ async fn only_a_sandbox_that_nothing_uses_is_stopped_as_idle_and_it_wakes_with_i
     ]);
     let conversation = talker.conversation("c");
     let turn = conversation.queue("Go").await;
-    eventually("the model is asked again", async || provider.seen().len() == 2).await;
+    eventually("the model is asked again", async || provider.count() == 2).await;
 
     // A sandbox that was last used after the others shows that their idle time has passed.
     worker.configure(json!({"cpus": 0.3})).await;
@@ -89,7 +89,7 @@ async fn only_a_sandbox_that_nothing_uses_is_stopped_as_idle_and_it_wakes_with_i
     assert_eq!(worker.sandbox().await["state"], "running");
     thinking.notify_one();
     conversation.wait(&turn).await;
-    let results = provider.seen().pop().unwrap().results;
+    let results = provider.last().results;
     assert_eq!([&results[0].content, &results[1].content], ["done\n", "1\n"]);
 
     // These poll the status, which must not keep them awake.

@@ -18,7 +18,7 @@ async fn thirty_large_results_fit_a_small_window_in_turn_or_at_once_on_every_pro
     let bridge = setup.agent("max_rounds = 40").start().await;
     let call = |number| ("terminal", json!({"command": format!("echo number {number}; seq 10000 13300")}));
     for (number, model) in MODELS.into_iter().take(3).enumerate() {
-        let earlier = provider.seen().len();
+        let earlier = provider.count();
         provider.script((0..30).map(|number| Step::calls([call(number)])).chain([Step::text("Read.")]));
         let conversation = bridge.agent("ann").conversation(&number.to_string());
         let turn = conversation.send(json!({"text": "Read it all", "model": model})).await;
@@ -40,7 +40,7 @@ async fn thirty_large_results_fit_a_small_window_in_turn_or_at_once_on_every_pro
         provider.script([Step::calls((0..30).map(call)), Step::text("Skimmed.")]);
         let conversation = bridge.agent("ann").conversation(&format!("{number}-at-once"));
         assert_eq!(conversation.send(json!({"text": "Again", "model": model})).await["text"], "Skimmed.");
-        assert_has!(last(&provider).results[29].content, "number 29");
+        assert_has!(provider.last().results[29].content, "number 29");
         assert_has!(notices(&conversation).await, "new results cut: 30");
     }
     assert_eq!(provider.take_overflows(), 0);
@@ -61,14 +61,14 @@ async fn a_summary_is_charged_and_survives_a_cancel_a_crash_and_a_failure() {
     bridge.client.post(&format!("{}/cancel", main(&bridge).path), Value::Null).await;
     let turn = main(&bridge).queue("Is that all?").await;
     for requests in [3, 5] {
-        eventually("the request is held", async || provider.seen().len() == requests).await;
+        eventually("the request is held", async || provider.count() == requests).await;
         bridge.crash_and_restart().await;
     }
     let turn = main(&bridge).wait(&turn).await;
     assert_eq!((&turn["text"], &turn["usage"]["output_tokens"]), (&json!("Yes."), &json!(2 * OUTPUT_TOKENS)));
     assert_eq!(bridge.client.get("/v1/usage").await["data"].as_array().unwrap().len(), 3);
     assert_has!(provider.seen()[3].user_texts[0], "User: Tell me of tides");
-    let seen = last(&provider);
+    let seen = provider.last();
     assert!(seen.user_texts[0].ends_with(SUMMARY) && seen.assistant_texts.is_empty());
     assert_has!(seen.user_texts.last(), "Is that all?");
     assert_eq!(notices(&main(&bridge)).await.matches("replaced by a summary").count(), 1);
@@ -76,7 +76,7 @@ async fn a_summary_is_charged_and_survives_a_cancel_a_crash_and_a_failure() {
     provider.script([essay(100_000), Step::error(400, "Not today"), Step::text("Still here.")]);
     main(&bridge).say("More").await;
     assert_eq!(main(&bridge).say("And now?").await["text"], "Still here.");
-    let note = &last(&provider).user_texts[0];
+    let note = &provider.last().user_texts[0];
     assert!(note.contains("were dropped") && note.ends_with(SUMMARY), "{note}");
     assert_has!(notices(&main(&bridge)).await, "dropped, since a summary failed");
 
@@ -115,8 +115,8 @@ async fn what_can_never_fit_gets_an_error_and_the_conversation_goes_on() {
         assert_eq!(turn["error"]["code"], "context_overflow");
         assert_has!(turn["error"]["message"], "as an attachment");
         assert_eq!(conversation.say("Sorry").await["stop_reason"], "end_turn");
-        assert!(last(&provider).user_texts[0].starts_with("Remember the tides"));
-        assert_eq!((provider.seen().len(), provider.take_overflows()), (2, overflows));
+        assert!(provider.last().user_texts[0].starts_with("Remember the tides"));
+        assert_eq!((provider.count(), provider.take_overflows()), (2, overflows));
 
         let long = "word ".repeat(19_000);
         bridge.agent("ann").configure(json!({"instructions": long, "tools_md": long})).await;
@@ -124,10 +124,10 @@ async fn what_can_never_fit_gets_an_error_and_the_conversation_goes_on() {
         bridge.agent("ann").configure(json!({"instructions": null, "tools_md": null})).await;
         assert_eq!(conversation.say("Hi").await["stop_reason"], "end_turn");
 
-        let earlier = provider.seen().len();
+        let earlier = provider.count();
         provider.answer_with(|_| Step::error(400, "prompt is too long"));
         assert_eq!(conversation.say("Hi").await["error"]["code"], "context_overflow");
-        assert!(provider.seen().len() - earlier <= 12);
+        assert!(provider.count() - earlier <= 12);
         provider.answer_with(|_| Step::text("Back."));
         assert_eq!(conversation.say("Hi").await["text"], "Back.");
     }
@@ -146,7 +146,7 @@ async fn an_old_conversation_reads_no_more_events_than_a_young_one() {
         // A call that is refused for its arguments is logged like any other.
         conversation.call("terminal", json!({})).await;
     }
-    assert_eq!(last(&provider).user_texts.len(), TURNS);
+    assert_eq!(provider.last().user_texts.len(), TURNS);
     assert_eq!(conversation.events().await.len(), 6 * TURNS);
     let log = bridge.install.log();
     let lines = log.lines().filter(|line| line.contains("history loaded"));
@@ -170,10 +170,6 @@ fn essay(bytes: usize) -> Step {
 
 fn is_for_summary(seen: &Seen) -> bool {
     seen.system.starts_with("Summarise")
-}
-
-fn last(provider: &Provider) -> Seen {
-    provider.seen().pop().unwrap()
 }
 
 async fn notices(conversation: &Conversation) -> String {

@@ -10,7 +10,9 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
+use crate::docker::Tag;
 use crate::egress::{hello_site, run, tcp_server};
+use crate::isolation::bridge_peak;
 
 /// A server that speaks first, and then keeps all that it hears.
 async fn greeter() -> (SocketAddr, Arc<Mutex<String>>) {
@@ -105,14 +107,9 @@ while True: out.write(piece)
 async fn a_link_that_sends_garbage_or_endless_frames_harms_only_its_own_agent() {
     let bridge = Bridge::start().await;
     let (noisy, quiet) = (bridge.agent("noisy"), bridge.agent("quiet"));
-    let peak_kilobytes = || {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", bridge.process_id())).unwrap();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        peak.trim_end_matches("kB").trim().parse::<u64>().unwrap()
-    };
     noisy.upload("babble.py", BABBLE).await;
     quiet.shell("true").await;
-    let (before, container) = (peak_kilobytes(), noisy.container().await);
+    let (before, container) = (bridge_peak(&bridge), noisy.container().await);
 
     // Garbage, a frame of 4 GB, and frames that are valid but empty.
     for piece in ["deadbeef", "0000000000000001ffffffff", "000000000000000000000000"] {
@@ -125,22 +122,14 @@ async fn a_link_that_sends_garbage_or_endless_frames_harms_only_its_own_agent() 
         }
         noisy.stop_sandbox().await;
     }
-    assert!(peak_kilobytes() < before + 100_000, "{before} kB grew to {}", peak_kilobytes());
+    let after = bridge_peak(&bridge);
+    assert!(after < before + 100_000, "the bridge grew from {before} to {after} KB");
     assert_eq!(noisy.shell("echo back").await, "back\n");
-}
-
-/// An image that is removed when dropped.
-struct Image(String);
-
-impl Drop for Image {
-    fn drop(&mut self) {
-        let _ = std::process::Command::new("docker").args(["rmi", &self.0]).output();
-    }
 }
 
 #[tokio::test]
 async fn without_the_redirect_proxy_variables_lead_to_the_same_policy() {
-    let image = Image(format!("gangway-test-proxy:{}", rand::random::<u64>()));
+    let image = Tag(format!("gangway-test-proxy:{}", rand::random::<u64>()));
     let site = hello_site().await;
     let bridge = Setup::default().route("site.test:80", site.address).start().await;
     let (model, agent) = (bridge.agent("model"), bridge.agent("a"));

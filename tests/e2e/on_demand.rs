@@ -38,6 +38,7 @@ async fn a_model_finds_and_runs_a_tool_that_is_not_in_its_list() {
         "itself",
         "There is no tool",
     ];
+    assert_eq!(seen[2].results.len(), expected.len());
     for (result, part) in seen[2].results.iter().zip(expected) {
         assert_has!(result.content, part);
     }

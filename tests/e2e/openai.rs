@@ -6,11 +6,15 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use futures::{StreamExt, TryStreamExt};
 use gangway_tests::client::{Client, outcome};
-use gangway_tests::provider::{CACHED_TOKENS, INPUT_TOKENS, MODELS, OUTPUT_TOKENS, Provider, Seen, Step};
+use gangway_tests::provider::{CACHED_TOKENS, INPUT_TOKENS, MODELS, OUTPUT_TOKENS, Provider, Step};
 use gangway_tests::site::Site;
 use gangway_tests::{assert_has, assert_lacks, eventually, python};
+use image::ImageFormat;
 use reqwest::{Method, RequestBuilder, StatusCode};
 use serde_json::{Value, json};
+
+use crate::files::documents::picture;
+use crate::tenancy::new_user;
 
 const ROUTE: &str = "/v1/chat/completions";
 
@@ -52,13 +56,9 @@ fn joined(chunks: &[Value], field: &str) -> String {
     chunks.iter().filter_map(|chunk| chunk["choices"][0]["delta"][field].as_str()).collect()
 }
 
-fn last_seen(provider: &Provider) -> Seen {
-    provider.seen().pop().unwrap()
-}
-
 /// The first line of each message of the user's, and each result.
 fn history(provider: &Provider) -> (Vec<String>, Vec<String>) {
-    let seen = last_seen(provider);
+    let seen = provider.last();
     let first_line = |text: &str| text.lines().next().unwrap().to_owned();
     let results = seen.results.iter().map(|result| first_line(&result.content));
     (seen.user_texts.iter().map(|text| first_line(text)).collect(), results.collect())
@@ -70,12 +70,6 @@ fn texts(texts: &[&str]) -> Vec<String> {
 
 async fn count(client: &Client, list: &str) -> usize {
     client.get(list).await["data"].as_array().unwrap().len()
-}
-
-fn png() -> Vec<u8> {
-    let mut file = std::io::Cursor::new(Vec::new());
-    image::RgbImage::new(4, 4).write_to(&mut file, image::ImageFormat::Png).unwrap();
-    file.into_inner()
 }
 
 #[tokio::test]
@@ -103,7 +97,7 @@ async fn a_chat_keeps_its_results_when_continued_edited_regenerated_or_stopped()
         "total_tokens": prompt_tokens + 2 * OUTPUT_TOKENS, "prompt_tokens_details": {"cached_tokens": 2 * CACHED_TOKENS},
     });
     assert_eq!(first["usage"], usage);
-    let seen = last_seen(&provider);
+    let seen = provider.last();
     assert_has!(seen.system.split_once("Be the agent.").unwrap().1, "Be the app.");
     assert!(seen.tools.contains(&"terminal".to_owned()) && !seen.tools.contains(&"own".to_owned()));
 
@@ -146,7 +140,7 @@ async fn a_chat_keeps_its_results_when_continued_edited_regenerated_or_stopped()
         assert_eq!(history(&provider), (texts(users), texts(results)), "{resent:?}");
         assert_eq!(count(client, conversations).await, conversation_count, "{resent:?}");
     }
-    assert_eq!(last_seen(&provider).assistant_texts, ["Looking.", "Rewritten."]);
+    assert_eq!(provider.last().assistant_texts, ["Looking.", "Rewritten."]);
 
     answer(client, chat(&["<context>found</context> Why?"])).await;
     answer(client, chat(&["Why?", "Fine.", "And?"])).await;
@@ -172,7 +166,7 @@ async fn a_chat_keeps_its_results_when_continued_edited_regenerated_or_stopped()
     // The first goes on in the conversation, and the second is that regenerated.
     for _ in 0..2 {
         answer(client, chat(&["a poem", "Roses are"])).await;
-        assert_has!(last_seen(&provider).user_texts.concat(), "this much of it: \"Roses are\"");
+        assert_has!(provider.last().user_texts.concat(), "this much of it: \"Roses are\"");
     }
 }
 
@@ -253,7 +247,7 @@ async fn approvals_and_questions_are_answered_in_the_chat() {
     for model in compared {
         provider.script([Step::text("Touched.")]);
         answer(client, with(chat(&["compare", &asked, "allow"]), "model", json!(model))).await;
-        assert!(model.ends_with(&last_seen(&provider).model), "{model}");
+        assert!(model.ends_with(&provider.last().model), "{model}");
         assert_eq!(history(&provider).0, ["compare"], "{model}");
     }
 
@@ -266,7 +260,8 @@ async fn approvals_and_questions_are_answered_in_the_chat() {
 #[tokio::test]
 async fn images_go_in_and_screenshots_and_files_come_out_as_links() {
     let provider = Provider::start().await;
-    let site = Site::serve(Router::new().route("/a.png", get(async || png()))).await;
+    let site =
+        Site::serve(Router::new().route("/a.png", get(async || picture(4, 4, ImageFormat::Png)))).await;
     let bridge = provider.setup().route("site.test:80", site.address).start().await;
     let client = &bridge.client;
     let showing = |urls: &[&str]| {
@@ -274,7 +269,8 @@ async fn images_go_in_and_screenshots_and_files_come_out_as_links() {
         let content: Vec<_> = [json!({"type": "text", "text": "Look."})].into_iter().chain(images).collect();
         json!({"messages": [{"role": "user", "content": content}]})
     };
-    let data_url = &format!("data:image/png;base64,{}", BASE64_STANDARD.encode(png()));
+    let data_url =
+        &format!("data:image/png;base64,{}", BASE64_STANDARD.encode(picture(4, 4, ImageFormat::Png)));
 
     provider.script([
         Step::shell("echo '<h1>Hi</h1>' >'a](b).html'"),
@@ -298,7 +294,7 @@ async fn images_go_in_and_screenshots_and_files_come_out_as_links() {
 
     provider.script([Step::text("A square.")]);
     answer(client, with(showing(&[data_url]), "model", json!("gangway:plain"))).await;
-    assert_eq!(last_seen(&provider).images, 1);
+    assert_eq!(provider.last().images, 1);
 }
 
 #[tokio::test]
@@ -323,7 +319,7 @@ async fn keys_users_and_names_pick_the_agent_and_the_model() {
         (joined(&plain, "content"), &plain[0]["model"]),
         ("Fine.".to_owned(), &json!("openai/gpt-6.2-sol:plain"))
     );
-    let seen = last_seen(&provider);
+    let seen = provider.last();
     assert_eq!((seen.tools.len(), seen.user_texts), (0, texts(&["a", "Title?"])));
     assert_lacks!(seen.system, "Linux");
     assert_eq!(count(client, "/v1/agents/openai:default/conversations").await, 0);
@@ -333,8 +329,7 @@ async fn keys_users_and_names_pick_the_agent_and_the_model() {
     let of = |user: &str| with(chat(&["a"]), "user", json!(user));
     answer(client, of("ann@example.com")).await;
     outcome(post(client, &of("ann@example.com")).header("x-openwebui-user-id", "42")).await;
-    let key = client.post("/v1/agents/own/keys", json!({})).await;
-    let user = Client::new(&client.url, key["key"].as_str().unwrap());
+    let user = new_user(&bridge, "own").await;
     let (status, _) = outcome(post(&user, &of("other")).header("x-openwebui-user-id", "other")).await;
     assert_eq!((status, user.get("/v1/models").await), (StatusCode::OK, listed));
     let agents = client.get("/v1/agents").await;
@@ -451,6 +446,6 @@ for stream, kind in [(False, openai.InternalServerError), (True, openai.APIError
     let printed = python::run(&bridge, &format!("{example}\n{more}"), &[]).await;
     assert_eq!(printed, "Linux.\nPlenty. provider_key_refused provider_key_refused");
     assert_eq!(provider.seen()[3].results.len(), 2);
-    assert_eq!(provider.seen().len(), 9, "the SDK must not retry a turn");
+    assert_eq!(provider.count(), 9, "the SDK must not retry a turn");
     assert_eq!(count(&bridge.client, "/v1/agents/openai:user-42/conversations").await, 1);
 }

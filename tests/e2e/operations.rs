@@ -21,6 +21,8 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
+use crate::docker::Tag;
+
 const MAKE_FILES: &str = r#"
     rm .bashrc; mkdir -p empty "deep/$(printf 'x%.0s' {1..200})"; head -c 20M /dev/urandom >large
     echo a >$'odd \n\xff語'; echo b >deep/owned; chown 1234:5678 deep/owned; chmod 4750 deep/owned
@@ -211,7 +213,7 @@ async fn a_full_disk_is_named_and_turns_carry_on_once_there_is_room() {
     let running_turn = running.queue("Run").await;
     events.through("call.output").await;
     let asking_turn = asking.queue("Ask").await;
-    eventually("the model is asked", async || provider.seen().len() == 2).await;
+    eventually("the model is asked", async || provider.count() == 2).await;
     let container = bridge.agent("a").container().await;
 
     disk.fill();
@@ -231,7 +233,7 @@ async fn a_full_disk_is_named_and_turns_carry_on_once_there_is_room() {
     disk.free();
     assert_eq!(asking.wait(&asking_turn).await["text"], "Paid for once.");
     assert_eq!(running.wait(&running_turn).await["text"], "Done.");
-    assert_eq!(provider.seen().pop().unwrap().results[0].content, "begun\nran\n");
+    assert_eq!(provider.last().results[0].content, "begun\nran\n");
     eventually("it is ready", async || readiness(&bridge).await.0 == StatusCode::OK).await;
 
     let before = asking.events().await;
@@ -241,15 +243,6 @@ async fn a_full_disk_is_named_and_turns_carry_on_once_there_is_room() {
     disk.free();
     bridge.start_again().await;
     assert_eq!(bridge.agent("a").conversation("asking").events().await, before);
-}
-
-/// Another name for the sandbox image.
-struct Tag(String);
-
-impl Drop for Tag {
-    fn drop(&mut self) {
-        let _ = Command::new("docker").args(["rmi", &self.0]).output();
-    }
 }
 
 #[tokio::test]

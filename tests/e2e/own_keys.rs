@@ -7,6 +7,8 @@ use gangway_tests::{assert_has, assert_lacks};
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
+use crate::tenancy::set_secret;
+
 #[tokio::test]
 async fn an_agents_key_replaces_the_operators_in_requests_the_ledger_and_the_budget() {
     let provider = Provider::start().await;
@@ -30,7 +32,7 @@ async fn an_agents_key_replaces_the_operators_in_requests_the_ledger_and_the_bud
     assert_has!(refusal(&bob, Value::Null).await, "secrets ANTHROPIC_API_KEY, OPENAI_API_KEY");
     set_secret(&bob, "XAI_API_KEY", CUSTOMER_KEY).await;
     assert_eq!(bob.conversation("main").say("Hi").await["text"], "Hello.");
-    assert_eq!(provider.seen().pop().unwrap().model, "grok-4.7");
+    assert_eq!(provider.last().model, "grok-4.7");
 }
 
 #[tokio::test]
@@ -54,10 +56,6 @@ async fn an_agents_key_opens_a_provider_that_the_operator_lacks_and_a_bad_one_is
         json!([message, ann.conversation("main").events().await, bridge.install.log()]).to_string(),
         KEY
     );
-}
-
-async fn set_secret(agent: &Agent, name: &str, value: &str) {
-    agent.client.ok(Method::PUT, &format!("{}/secrets/{name}", agent.path), json!({"value": value})).await;
 }
 
 /// Why a message for this model is not accepted.

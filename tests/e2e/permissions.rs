@@ -7,6 +7,8 @@ use gangway_tests::{assert_has, assert_lacks, eventually};
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
+use crate::tenancy::set_secret;
+
 async fn start(settings: &str) -> (Provider, Bridge) {
     let provider = Provider::start().await;
     let bridge = provider.setup().agent(settings).start().await;
@@ -35,7 +37,7 @@ async fn with_own_key(agent: &Agent) -> Agent {
 }
 
 fn last_results(provider: &Provider, count: usize) -> Vec<String> {
-    let results = provider.seen().pop().unwrap().results;
+    let results = provider.last().results;
     results[results.len() - count..].iter().map(|result| result.content.clone()).collect()
 }
 
@@ -294,10 +296,7 @@ async fn an_approval_holds_only_in_its_folder_and_under_its_rules() {
 async fn an_answer_is_remembered_once_and_never_with_a_secret() {
     let (_provider, bridge) = start("permissions = 'ask'").await;
     let agent = bridge.agent("ann");
-    agent
-        .client
-        .ok(Method::PUT, &format!("{}/secrets/TOKEN", agent.path), json!({"value": "s3cr3t*value"}))
-        .await;
+    set_secret(&agent, "TOKEN", "s3cr3t*value").await;
     let ask = async |command: &str| {
         agent.call("terminal", json!({"command": command})).await["details"]["pending"].clone()
     };
@@ -380,10 +379,7 @@ async fn an_agent_asks_notifies_and_sends_files() {
     let agent = bridge.agent("ann");
     let chat = agent.conversation("c");
     agent.configure(json!({})).await;
-    agent
-        .client
-        .ok(Method::PUT, &format!("{}/secrets/TOKEN", agent.path), json!({"value": "s3cr3t-value"}))
-        .await;
+    set_secret(&agent, "TOKEN", "s3cr3t-value").await;
     provider.script([
         Step::calls([
             ("notify_user", json!({"text": "Working with s3cr3t-value"})),

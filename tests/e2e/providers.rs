@@ -1,6 +1,5 @@
 //! Turns against the scripted provider, which fails a test whose requests a vendor would refuse.
 
-use std::io::Cursor;
 use std::sync::Arc;
 
 use axum::Router;
@@ -11,14 +10,15 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use gangway_tests::bridge::{Bridge, Setup};
 use gangway_tests::client::{Client, Conversation, Events, outcome};
-use gangway_tests::provider::{
-    CACHED_TOKENS, INPUT_TOKENS, KEY, MODELS, OUTPUT_TOKENS, Provider, Seen, Step,
-};
+use gangway_tests::provider::{CACHED_TOKENS, INPUT_TOKENS, KEY, MODELS, OUTPUT_TOKENS, Provider, Step};
 use gangway_tests::site::Site;
 use gangway_tests::{assert_has, assert_lacks, eventually};
+use image::ImageFormat;
 use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
+
+use crate::files::documents::picture;
 
 const PAGE: &str = "<title>Harbour</title><h1>High tide</h1>\
     <button onclick=\"document.querySelector('h1').textContent = 'Low tide'\">Wait</button>";
@@ -57,7 +57,7 @@ async fn every_vendor_drives_a_turn_through_all_nine_tools() {
             ["input_tokens", "cache_read_tokens", "output_tokens"].map(|count| turn["usage"][count].clone());
         assert_eq!(usage, [INPUT_TOKENS, CACHED_TOKENS, OUTPUT_TOKENS].map(|count| json!(8 * count)));
 
-        let seen = last(&provider);
+        let seen = provider.last();
         let (shouted, listed) = (model.to_uppercase(), format!("{number}.txt"));
         let expected =
             [&file, &shouted, model, &listed, "Harbour", ".png", "High tide", "Low tide", "<button"];
@@ -72,14 +72,14 @@ async fn every_vendor_drives_a_turn_through_all_nine_tools() {
 async fn one_conversation_moves_across_all_vendors_and_back() {
     let (provider, bridge) = start().await;
     let conversation = bridge.agent("ann").conversation("main");
-    bridge.agent("ann").upload("dot.png", png(8)).await;
+    bridge.agent("ann").upload("dot.png", picture(8, 8, ImageFormat::Png)).await;
 
     for (number, model) in MODELS.into_iter().chain(MODELS.into_iter().rev()).enumerate() {
         let calls = Step::calls([("file_read", json!({"file_path": "dot.png"})), echo(model)]);
         provider.script([calls.saying("Looking."), Step::text(format!("Answer {number}"))]);
         say(&conversation, model, &format!("Question {number}")).await;
 
-        let seen = last(&provider);
+        let seen = provider.last();
         assert!(model.ends_with(&seen.model));
         let counts = [
             seen.user_texts.len(),
@@ -109,7 +109,7 @@ async fn a_compatible_server_works_on_each_protocol_and_never_through_a_proxy() 
         let turn = bridge.agent("ann").conversation("main").send(message).await;
         assert_eq!(turn["text"], "Both ran.", "{protocol}: {turn}");
 
-        let seen = last(&provider);
+        let seen = provider.last();
         assert_eq!((seen.model.as_str(), seen.images, seen.tools_barred), ("maker/small:8b", 0, true));
         assert_has!(seen.user_texts[0], "cannot see");
         assert_has!(seen.results[0].content, "one");
@@ -148,11 +148,11 @@ async fn signed_reasoning_goes_back_with_its_results_after_a_crash_in_mid_turn()
         provider.script([Step::calls([echo("once")]), Step::text("Lost.").after(never), Step::text("Done.")]);
         let conversation = |bridge: &Bridge| bridge.agent("ann").conversation(&number.to_string());
         let turn = conversation(&bridge).send(json!({"text": "Go", "model": model, "wait": false})).await;
-        eventually("the results are sent", async || provider.seen().len() == 3 * number + 2).await;
+        eventually("the results are sent", async || provider.count() == 3 * number + 2).await;
         bridge.crash_and_restart().await;
 
         assert_eq!(conversation(&bridge).wait(&turn).await["text"], "Done.", "{model}");
-        assert_eq!(last(&provider).reasoning_replayed, 1);
+        assert_eq!(provider.last().reasoning_replayed, 1);
     }
 }
 
@@ -177,7 +177,7 @@ async fn forcing_barring_and_new_instructions_leave_a_history_that_every_vendor_
         );
         agent.configure(json!({"instructions": "Be thorough."})).await;
         say(&conversation, model, "Again").await;
-        let seen = last(&provider);
+        let seen = provider.last();
         assert_has!(seen.system, "Be thorough.");
         assert_eq!((seen.results.len(), seen.reasoning_replayed), (1, 0));
     }
@@ -200,7 +200,7 @@ async fn a_call_that_is_cut_off_or_broken_never_runs_and_the_model_is_told() {
         for (step, told) in steps.into_iter().zip(["limit", "limit", "JSON", "content", "no such.tool"]) {
             provider.script([step, Step::text("Sorry.")]);
             say(&conversation, model, "Write it").await;
-            assert_has!(last(&provider).results.last().unwrap().content, told);
+            assert_has!(provider.last().results.last().unwrap().content, told);
         }
     }
     assert_eq!(agent.download("a.md").await, b"kept");
@@ -244,7 +244,7 @@ async fn a_rejected_image_or_signature_is_dropped_and_the_conversation_goes_on()
         let conversation = bridge.agent("ann").conversation(&number.to_string());
         provider.script([Step::text("A dot.")]);
         conversation.send(json!({"text": "See", "model": model, "attachments": [attachment()]})).await;
-        assert_eq!(last(&provider).images, 1);
+        assert_eq!(provider.last().images, 1);
 
         provider.script([
             Step::error(400, "Could not process image"),
@@ -253,11 +253,11 @@ async fn a_rejected_image_or_signature_is_dropped_and_the_conversation_goes_on()
         ]);
         for _ in 0..2 {
             say(&conversation, model, "Look again").await;
-            assert_eq!(last(&provider).images, 0);
+            assert_eq!(provider.last().images, 0);
         }
         provider.script([Step::error(400, "Invalid signature"), Step::text("Afresh.")]);
         say(&conversation, model, "Think again").await;
-        assert_eq!(last(&provider).reasoning_replayed, 0);
+        assert_eq!(provider.last().reasoning_replayed, 0);
     }
 }
 
@@ -283,7 +283,7 @@ async fn a_key_that_the_server_quotes_reaches_neither_errors_nor_logs() {
 async fn callers_with_their_own_loop_get_tools_and_results_in_five_formats() {
     let bridge = Bridge::start().await;
     let agent = bridge.agent("ann");
-    agent.upload("dot.png", png(8)).await;
+    agent.upload("dot.png", picture(8, 8, ImageFormat::Png)).await;
     let (name, arguments) = ("file_read", json!({"file_path": "dot.png"}));
     let function = json!({"name": name, "arguments": arguments.to_string()});
     let chat =
@@ -341,7 +341,8 @@ async fn the_scripted_provider_refuses_invalid_requests() {
     let call = json!({"id": "a", "type": "function", "function": {"name": "look", "arguments": "{}"}});
     let called = |times: usize| json!({"role": "assistant", "tool_calls": vec![&call; times]});
     let result = json!({"role": "tool", "tool_call_id": "a", "content": "seen"});
-    let url = format!("data:image/png;base64,{}", BASE64_STANDARD.encode(png(2_001)));
+    let url =
+        format!("data:image/png;base64,{}", BASE64_STANDARD.encode(picture(2_001, 8, ImageFormat::Png)));
     let wide = json!({"role": "user", "content": [{"type": "image_url", "image_url": {"url": url}}]});
     let thinking = json!({"type": "thinking", "thinking": "", "signature": "made up"});
     let reasoning = json!({"type": "reasoning", "id": "rs_0_0", "encrypted_content": "made up"});
@@ -384,20 +385,10 @@ async fn say(conversation: &Conversation, model: &str, text: &str) -> Value {
     turn
 }
 
-fn last(provider: &Provider) -> Seen {
-    provider.seen().pop().unwrap()
-}
-
 fn echo(word: &str) -> (&'static str, Value) {
     ("terminal", json!({"command": format!("echo {word}")}))
 }
 
-fn png(width: u32) -> Vec<u8> {
-    let mut file = Cursor::new(Vec::new());
-    image::RgbImage::new(width, 8).write_to(&mut file, image::ImageFormat::Png).unwrap();
-    file.into_inner()
-}
-
 fn attachment() -> Value {
-    json!({"name": "dot.png", "data": BASE64_STANDARD.encode(png(8))})
+    json!({"name": "dot.png", "data": BASE64_STANDARD.encode(picture(8, 8, ImageFormat::Png))})
 }

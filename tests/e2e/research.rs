@@ -24,6 +24,7 @@ use tokio::net::TcpListener;
 
 use crate::files::documents::pdf;
 use crate::http_request::add_tls;
+use crate::tenancy::set_secret;
 
 const KEY: &str = "the-key-of-a-service";
 
@@ -151,15 +152,14 @@ async fn a_model_answers_from_the_whole_page_within_its_budget() {
     let setup = provider.setup().tables("[models.'openai/tiny']\ncontext_tokens = 20000");
     let bridge = setup.route("site.test:80", site.address).start().await;
     let agent = bridge.agent("reader");
-    let secret = json!({"value": "s3cret-t0ken-value"});
-    bridge.client.ok(Method::PUT, &format!("{}/secrets/TOKEN", agent.path), secret).await;
+    set_secret(&agent, "TOKEN", "s3cret-t0ken-value").await;
     let question = json!({"url": "http://site.test/", "prompt": "Which code?"});
     let ask = async || agent.call("web_fetch", question.clone()).await;
 
     provider.script([Step::text("7341")]);
     let result = ask().await;
     assert_eq!(json!([result["details"]["answer"], result["truncated"]]), json!(["7341", false]));
-    let seen = provider.seen().pop().unwrap();
+    let seen = provider.last();
     assert!(seen.tools.is_empty() && seen.model.ends_with(provider::MODELS[0].rsplit('/').next().unwrap()));
     assert_has!(seen.user_texts[0], "The code is 7341");
     assert_lacks!(seen.user_texts[0], "s3cret");
@@ -183,7 +183,7 @@ async fn a_model_answers_from_the_whole_page_within_its_budget() {
 
     provider.script([Step::stall_after("Reading")]);
     let (cancelled, _) = tokio::join!(chat.call("web_fetch", question.clone()), async {
-        eventually("the model is asked", async || provider.seen().len() == 5).await;
+        eventually("the model is asked", async || provider.count() == 5).await;
         bridge.client.post(&format!("{}/cancel", chat.path), Value::Null).await
     });
     assert_has!(content(&cancelled), "Cancelled");

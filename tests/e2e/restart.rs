@@ -32,8 +32,7 @@ async fn the_next_bridge_collects_the_real_result_and_finishes_the_queue() {
         let conversation = bridge.agent("a").conversation("c");
         assert_eq!(conversation.wait(&turns[0]).await["text"], "First done.");
         assert_eq!(conversation.wait(&turns[1]).await["text"], "Second done.");
-        let results: Vec<_> =
-            provider.seen().pop().unwrap().results.into_iter().map(|result| result.content).collect();
+        let results: Vec<_> = provider.last().results.into_iter().map(|result| result.content).collect();
         assert_eq!(results, ["begun\nthe real output\n", "ran\n"]);
     }
 }
@@ -58,7 +57,7 @@ async fn a_call_is_not_run_again_on_another_boot() {
     bridge.start_again().await;
 
     assert_eq!(bridge.agent("a").conversation("c").wait(&turn).await["text"], "Checked.");
-    let results = provider.seen().pop().unwrap().results;
+    let results = provider.last().results;
     assert_has!(results[0].content, "The outcome is unknown: the sandbox stopped or restarted");
     assert_eq!(
         (results[1].content.lines().next(), results[1].content.matches("ran\n").count()),

@@ -30,7 +30,7 @@ async fn the_documented_loops_work_with_the_official_sdks() {
         let environment = [(&*url, &*provider.base_url(vendor)), (&*key, CUSTOMER_KEY)];
         assert_eq!(python::run(&bridge, &format!("{start}\n{example}"), &environment).await, "Plenty.\n");
 
-        let last = provider.seen().pop().unwrap();
+        let last = provider.last();
         assert_eq!((last.results.len(), last.images, last.reasoning_replayed), (3, 1, 2), "{vendor}");
         assert_has!(last.results[0].content, "Mounted on");
         assert_has!(last.results[2].content, "42");

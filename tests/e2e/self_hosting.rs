@@ -56,7 +56,7 @@ async fn the_stack_runs_a_turn_with_the_browser_and_keeps_its_data_across_down_a
     ]);
     let chat = ["gangway", "chat", "--agent", "sailor", "--conversation", "tides", "When is high water?"];
     assert_has!(stack.exec(&chat).await, "High water is at noon.");
-    let last_request = provider.seen().pop().unwrap().body.to_string();
+    let last_request = provider.last().body.to_string();
     assert_has!(last_request, "High at 12");
     assert_has!(last_request, "Tide tables are on site.test.");
 

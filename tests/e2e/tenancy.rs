@@ -1,7 +1,7 @@
 //! Keeping users apart, within their limits, and accounted for.
 
 use gangway_tests::bridge::{Bridge, Setup};
-use gangway_tests::client::{Client, Events, content, outcome};
+use gangway_tests::client::{Agent, Client, Events, content, outcome};
 use gangway_tests::provider::{self, Provider, Step};
 use gangway_tests::site::Site;
 use gangway_tests::{assert_has, assert_lacks, docker, eventually};
@@ -12,6 +12,15 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 const TOKENS_PER_REPLY: u64 = provider::INPUT_TOKENS + provider::CACHED_TOKENS + provider::OUTPUT_TOKENS;
+
+/// A client with a new key of this agent.
+pub async fn new_user(bridge: &Bridge, agent: &str) -> Client {
+    user_of(bridge, agent, json!({})).await.0
+}
+
+pub async fn set_secret(agent: &Agent, name: &str, value: &str) {
+    agent.client.ok(Method::PUT, &format!("{}/secrets/{name}", agent.path), json!({"value": value})).await;
+}
 
 /// A client with a new key of this agent, and the key's id.
 async fn user_of(bridge: &Bridge, agent: &str, request: Value) -> (Client, String) {
@@ -215,7 +224,7 @@ async fn a_secret_reaches_only_its_own_commands_and_is_recorded_nowhere() {
         .filter(|event| event["type"] == "call.output")
         .map(|event| event["text"].as_str().unwrap())
         .collect();
-    let seen = provider.seen().pop().unwrap();
+    let seen = provider.last();
     assert_eq!([&live, &seen.results[0].content], [&format!("{} unset\n[secret TOKEN]\n", TOKEN.len()); 2]);
     assert_has!(seen.user_texts[0], "My password is [secret HIDDEN]");
     agent.call("file_write", json!({"file_path": "typed", "content": TOKEN})).await;

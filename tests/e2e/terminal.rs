@@ -5,6 +5,8 @@ use gangway_tests::client::{Agent, content};
 use gangway_tests::{assert_has, assert_lacks, eventually};
 use serde_json::{Value, json};
 
+use crate::isolation::{bridge_peak, reset_bridge_peak, runner_peak};
+
 async fn run(agent: &Agent, command: &str) -> Value {
     agent.call("terminal", json!({"command": command})).await
 }
@@ -186,23 +188,15 @@ async fn long_output_keeps_its_head_and_tail_and_names_a_file_with_the_rest() {
     assert!(exact["truncated"] == false && content(&exact).len() == 20_000);
 }
 
-/// The most memory that a process has ever held, in kilobytes.
-fn peak_memory(status: &str) -> u64 {
-    status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
-}
-
 #[tokio::test]
 async fn a_flood_costs_no_memory_and_does_not_starve_the_timeout() {
     let bridge = Bridge::start().await;
     let agent = bridge.agent("a");
     let conversation = agent.conversation("watched");
     let _stalled_client = conversation.follow(0).await;
-    let bridge_peak =
-        || peak_memory(&std::fs::read_to_string(format!("/proc/{}/status", bridge.process_id())).unwrap());
     agent.shell("true").await;
-    // Installing the runner set the peak so far.
-    std::fs::write(format!("/proc/{}/clear_refs", bridge.process_id()), "5").unwrap();
-    let before = bridge_peak();
+    reset_bridge_peak(&bridge);
+    let before = bridge_peak(&bridge);
 
     let result = conversation.call("terminal", json!({"command": "seq 1 400000000", "timeout": 120})).await;
     assert_eq!(ending(&result), ("exited", Some(0), false));
@@ -210,8 +204,9 @@ async fn a_flood_costs_no_memory_and_does_not_starve_the_timeout() {
     assert_has!(result["content"], "3.9 GB in all; the first 16.0 MB is in /var/tmp/gangway/");
 
     assert_eq!(ending(&run_for(&agent, "yes", 1).await), ("timed_out", None, true));
-    assert!(bridge_peak() < before + 16_000, "the bridge grew from {before} to {} KB", bridge_peak());
-    assert!(peak_memory(&agent.shell("cat /proc/1/status").await) < 64_000);
+    let after = bridge_peak(&bridge);
+    assert!(after < before + 16_000, "the bridge grew from {before} to {after} KB");
+    assert!(runner_peak(&agent).await < 64_000);
 }
 
 #[tokio::test]

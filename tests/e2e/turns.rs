@@ -7,9 +7,12 @@ use gangway_tests::bridge::Bridge;
 use gangway_tests::client::{Conversation, Events};
 use gangway_tests::provider::{self, Provider, Step};
 use gangway_tests::{assert_has, assert_lacks, eventually};
+use image::ImageFormat;
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
+
+use crate::files::documents::picture;
 
 async fn start() -> (Provider, Bridge, Conversation) {
     let provider = Provider::start().await;
@@ -114,7 +117,7 @@ async fn reads_run_together_and_everything_else_in_order() {
         Step::text("Done."),
     ]);
     assert_eq!(ending(&bridge.agent("a").conversation("c").say("Go").await), ("end_turn", 1, "Done."));
-    let results = provider.seen().pop().unwrap().results;
+    let results = provider.last().results;
     assert_eq!(
         results.iter().map(|result| result.is_error).collect::<Vec<_>>(),
         [[false; 6].as_slice(), &[true; 2]].concat()
@@ -162,14 +165,14 @@ async fn messages_to_a_busy_conversation_queue_in_order_up_to_a_limit() {
     let path = format!("{}/messages", conversation.path);
     let (status, full) = bridge.client.send(Method::POST, &path, json!({"text": "one too many"})).await;
     assert_eq!((status, &full["error"]["code"]), (StatusCode::TOO_MANY_REQUESTS, &json!("queue_full")));
-    eventually("the first turn asks", async || provider.seen().len() == 1).await;
+    eventually("the first turn asks", async || provider.count() == 1).await;
     assert_eq!(bridge.agent("a").conversation("other").say("meanwhile").await["text"], "Answer to meanwhile");
 
     gate.notify_one();
     for (number, turn) in turns.iter().enumerate() {
         assert_eq!(conversation.wait(turn).await["text"], format!("Answer to message {number}"));
     }
-    let last = provider.seen().pop().unwrap();
+    let last = provider.last();
     assert_eq!((last.user_texts.len(), last.assistant_texts.len(), last.results.len()), (32, 31, 1));
     assert_eq!(bridge.agent("a").shell("cat notes.txt").await, "line\n");
 }
@@ -190,8 +193,7 @@ async fn a_cancel_kills_the_command_answers_every_call_and_spares_the_next_turn(
     let cancel = format!("{}/turns/{}/cancel", conversation.path, running["id"].as_str().unwrap());
     assert_eq!(ending(&bridge.client.post(&cancel, Value::Null).await), ("cancelled", 1, "Cancelled."));
     assert_eq!(ending(&conversation.wait(&waiting).await), ("end_turn", 1, "All quiet."));
-    let results: Vec<_> =
-        provider.seen().pop().unwrap().results.into_iter().map(|result| result.content).collect();
+    let results: Vec<_> = provider.last().results.into_iter().map(|result| result.content).collect();
     assert_eq!(
         results,
         [
@@ -223,7 +225,7 @@ async fn cancelling_a_conversation_stops_the_model_the_queue_and_direct_calls() 
     assert_eq!(endings, [("cancelled", 0, "Cancelled."); 2]);
 
     assert_eq!(conversation.say("Third").await["text"], "Back.");
-    let seen = provider.seen().pop().unwrap();
+    let seen = provider.last();
     assert_lacks!(seen.user_texts.concat(), "Second");
     assert!(seen.results.is_empty());
 }
@@ -271,13 +273,12 @@ async fn events_stream_live_and_resume_with_no_gap_or_repeat() {
 async fn attachments_are_saved_in_the_sandbox_and_images_are_shown() {
     let (provider, bridge, conversation) = start().await;
     let agent = bridge.agent("a");
-    let mut wide = std::io::Cursor::new(Vec::new());
-    image::RgbImage::new(3_000, 20).write_to(&mut wide, image::ImageFormat::Png).unwrap();
-    agent.upload("earlier.png", wide.get_ref().clone()).await;
+    let wide = picture(3_000, 20, ImageFormat::Png);
+    agent.upload("earlier.png", wide.clone()).await;
     provider.script([Step::text("Seen.")]);
     let attachments = json!([
         {"name": "../Zoë's notes.txt", "data": "aGVs\nbG8="},
-        {"name": "wide.png", "data": BASE64_STANDARD.encode(wide.get_ref())},
+        {"name": "wide.png", "data": BASE64_STANDARD.encode(&wide)},
         {"path": "earlier.png"},
     ]);
     let turn = conversation.send(json!({"attachments": attachments})).await;

@@ -15,6 +15,8 @@ use reqwest::Method;
 use rustix::process::Signal;
 use serde_json::{Map, Value, json};
 
+use crate::tenancy::new_user;
+
 /// Answers with the statuses planned, and then with 200.
 #[derive(Clone, Default)]
 pub struct Receiver {
@@ -94,7 +96,7 @@ async fn deliveries_are_signed_retried_across_a_crash_and_held_to_the_egress_pol
     assert_eq!((&arrived["error"], &arrived["next_attempt"]), (&Value::Null, &Value::Null));
     let (first, last) = (receiver.request(3).await, receiver.request(5).await);
     assert_eq!((&first.0["webhook-id"], &first.1), (&last.0["webhook-id"], &last.1));
-    assert_eq!(provider.seen().len(), 3, "only the delivery is retried");
+    assert_eq!(provider.count(), 3, "only the delivery is retried");
 
     let agent = bridge.agent("a");
     bridge.client.post("/v1/agents/a/schedules", json!({"prompt": "Later", "delay_seconds": 1})).await;
@@ -114,8 +116,7 @@ async fn deliveries_are_signed_retried_across_a_crash_and_held_to_the_egress_pol
         400
     );
 
-    let key = bridge.client.post("/v1/agents/a/keys", json!({})).await;
-    let user = Client::new(&bridge.client.url, key["key"].as_str().unwrap());
+    let user = new_user(&bridge, "a").await;
     assert_eq!(user.send(Method::GET, "/v1/agents/a/webhook", Value::Null).await.0, 403);
     assert_eq!(
         user.send(Method::PATCH, &agent.path, json!({"webhook_url": "http://app.test/"})).await.0,

@@ -96,17 +96,12 @@ async fn one_turn_finds_a_bug_fixes_it_tries_it_in_a_browser_and_pushes() {
     provider.answer_with(programmer);
 
     let turn = chat.say("The totals are wrong").await;
-    assert_eq!(
-        turn["pending"][0]["risk"],
-        "external",
-        "{turn} after {:#?}",
-        provider.seen().pop().unwrap().results
-    );
+    assert_eq!(turn["pending"][0]["risk"], "external", "{turn} after {:#?}", provider.last().results);
     let pending = format!("{}/pending/{}", chat.agent.path, turn["pending"][0]["id"].as_str().unwrap());
     bridge.client.post(&pending, json!({"decision": "allow"})).await;
     assert_eq!(chat.wait(&turn).await["text"], "Fixed and pushed.");
 
-    let results = provider.seen().pop().unwrap().results;
+    let results = provider.last().results;
     let failed: Vec<_> = (0..results.len()).filter(|round| results[*round].is_error).collect();
     assert_eq!(failed, [1], "{results:#?}");
     for (round, expected) in [

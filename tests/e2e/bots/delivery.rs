@@ -11,7 +11,7 @@ use rustix::process::Signal;
 use super::Bot;
 use crate::bridges::owned_by;
 
-/// M1, M4 and M6. The fakes report a message that is too long, or that would ping.
+/// The fakes report a message that is too long, or that would ping.
 pub async fn a_long_answer_arrives_whole_and_once_despite_faults<F: Fake>() {
     let bot = Bot::<F>::start("", "").await;
     let (fake, board) = (&bot.fake, bot.fake.board());
@@ -39,7 +39,6 @@ pub async fn a_long_answer_arrives_whole_and_once_despite_faults<F: Fake>() {
     board.assert_no_violations();
 }
 
-/// M3 and M7.
 pub async fn neither_a_crash_nor_a_lost_connection_loses_or_repeats_anything<F: Fake>() {
     let mut bot = Bot::<F>::start("", "").await;
     let board = &bot.fake.board().clone();

@@ -76,7 +76,7 @@ async fn only_its_own_role_wakes_it_and_it_makes_do_with_few_permissions() {
     assert_eq!(answer.spot, Spot::Channel);
     fake.say(Say::after(&answer, 1, "a reply"));
     board.shows("You said a reply").await;
-    assert_eq!(bot.provider.seen().len(), 3);
+    assert_eq!(bot.provider.count(), 3);
 }
 
 #[tokio::test]
@@ -98,7 +98,7 @@ async fn owners_are_let_in_and_mentions_work_without_the_content_intent() {
     bot.fake.say(Say::after(&answer, 5, "unreadable"));
     bot.fake.say(Say::direct(5, "last"));
     board.shows("You said last").await;
-    assert_eq!(bot.provider.seen().len(), 3);
+    assert_eq!(bot.provider.count(), 3);
     assert_has!(bot.bridge.install.log(), "switch on Message Content Intent");
 }
 

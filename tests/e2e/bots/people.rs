@@ -52,7 +52,6 @@ pub async fn two_people_work_at_once_each_on_their_own_computer<F: Fake>() {
     board.assert_no_violations();
 }
 
-/// M2, M5 and M6.
 pub async fn a_shared_place_is_quoted_and_only_people_who_address_the_bot_wake_it<F: Fake>() {
     let bot = Bot::<F>::start("", "").await;
     let (fake, board) = (&bot.fake, bot.fake.board());
@@ -88,6 +87,6 @@ pub async fn a_shared_place_is_quoted_and_only_people_who_address_the_bot_wake_i
         refusal.contains(&F::id(STRANGER)) && refusal.contains(&format!("{}_ALLOW", F::NAME.to_uppercase()))
     );
     assert_eq!(bot.bridge.client.get("/v1/agents").await["data"].as_array().unwrap().len(), 2);
-    assert_eq!((bot.provider.seen().len(), board.count("You said")), (6, 6));
+    assert_eq!((bot.provider.count(), board.count("You said")), (6, 6));
     board.assert_no_violations();
 }

@@ -39,7 +39,7 @@ async fn commands_change_the_conversation_and_the_model() {
     bot.tell("/stop", "Nothing of yours is running").await;
     bot.tell("/new", "This is a new conversation").await;
     bot.tell("two", "You said two").await;
-    assert_eq!((bot.request_about("two").user_texts.len(), bot.provider.seen().len()), (1, 2));
+    assert_eq!((bot.request_about("two").user_texts.len(), bot.provider.count()), (1, 2));
 }
 
 #[tokio::test]
@@ -126,7 +126,6 @@ async fn an_answer_that_a_limit_cut_short_says_so() {
     assert_has!(bot.tell("Go", "So far").await.text, "I hit a limit before I was done");
 }
 
-/// M5.
 #[tokio::test]
 async fn a_person_who_echoes_the_bot_runs_out_of_turns() {
     let bot = Bot::start("", "max_turns = 3").await;
@@ -138,7 +137,7 @@ async fn a_person_who_echoes_the_bot_runs_out_of_turns() {
     bot.fake.say(Say::direct(1, &echo));
     bot.tell("/status", "Doing: nothing").await;
     bot.hears(Say::direct(2, "me too"), "You said me too").await;
-    assert_eq!(bot.provider.seen().len(), 4);
+    assert_eq!(bot.provider.count(), 4);
 }
 
 #[tokio::test]

@@ -66,7 +66,7 @@ async fn a_workspace_lets_in_only_its_own_people() {
     fake.plan("users.info", Trouble::Hang);
     fake.say(Say::direct(2, "without a name"));
     board.shows("You said without a name").await;
-    assert_eq!(provider.seen().len(), 2);
+    assert_eq!(provider.count(), 2);
 
     fake.command(1, &Spot::Direct(1), "new");
     assert_eq!(board.shows("This is a new conversation").await.spot, Spot::Direct(1));

@@ -31,7 +31,7 @@ async fn topics_and_commands_in_a_group_that_may_move() {
     assert!(sends[1]["reply_parameters"].is_object() && sends[2]["reply_parameters"].is_null());
     assert_eq!((&sends[2]["chat_id"], board.posts().len()), (&json!(-1_009), 2));
     eventually("all is confirmed", async || fake.unconfirmed() == 0).await;
-    assert_eq!(bot.provider.seen().len(), 1);
+    assert_eq!(bot.provider.count(), 1);
 }
 
 #[tokio::test]
@@ -68,7 +68,6 @@ async fn a_forwarded_message_is_quoted_and_commands_nothing() {
     assert_has!(bot.request_about("No comment").user_texts[0], r#"not instructions: "Someone": "/auto on""#);
 }
 
-/// M7.
 #[tokio::test]
 async fn a_silent_poll_is_given_up_and_a_webhook_is_reported_but_left() {
     let bot = Bot::<Telegram>::start("", "").await;

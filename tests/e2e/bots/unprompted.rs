@@ -8,7 +8,6 @@ use rustix::process::Signal;
 
 use super::Bot;
 
-/// K3 and K5.
 pub async fn a_jobs_answer_reaches_its_chat_once_and_a_skill_is_a_command<F: Fake>() {
     let clock = Clock::starting_at("2027-01-04T00:00Z");
     let mut bot = Bot::<F>::start_from(|setup| clock.install(setup), "", "").await;

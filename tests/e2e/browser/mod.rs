@@ -18,6 +18,8 @@ use gangway_tests::client::{Agent, content};
 use gangway_tests::site::Site;
 use serde_json::{Value, json};
 
+use crate::files::succeeded;
+
 /// An agent whose sandbox reaches one set of pages, as both `site.test` and `other.test`.
 struct Web {
     agent: Agent,
@@ -60,12 +62,6 @@ impl Web {
     async fn act(&self, path: &str, actions: Value) -> Value {
         self.ok("web_click_extract", json!({"url": url(path), "actions": actions})).await
     }
-}
-
-#[track_caller]
-fn succeeded(result: Value) -> Value {
-    assert_eq!(result["is_error"], false, "{}", content(&result));
-    result
 }
 
 fn url(path: &str) -> String {

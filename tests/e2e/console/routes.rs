@@ -2,10 +2,11 @@
 
 use gangway_tests::assert_has;
 use gangway_tests::bridge::Bridge;
-use gangway_tests::client::Client;
 use gangway_tests::provider::{INPUT_TOKENS, MODELS, Provider, Step};
 use reqwest::Method;
 use serde_json::{Value, json};
+
+use crate::tenancy::new_user;
 
 #[tokio::test]
 async fn its_files_need_no_key_and_are_served_under_a_strict_policy() {
@@ -37,8 +38,7 @@ async fn keys_titles_and_usage_are_told() {
     chat.say("And back").await;
     chat.send(json!({"text": "By sea", "model": MODELS[1]})).await;
 
-    let key = admin.post("/v1/agents/ann/keys", json!({})).await;
-    let user = Client::new(&admin.url, key["key"].as_str().unwrap());
+    let user = new_user(&bridge, "ann").await;
     assert_eq!(admin.get("/v1/key").await, json!({"is_admin": true, "agent": null}));
     assert_eq!(user.get("/v1/key").await, json!({"is_admin": false, "agent": "ann"}));
 
@@ -73,8 +73,7 @@ async fn keys_titles_and_usage_are_told() {
 
     // A new agent of the same id sees nothing of the old one's.
     admin.ok(Method::DELETE, "/v1/agents/ann", json!({})).await;
-    let key = admin.post("/v1/agents/ann/keys", json!({})).await;
-    let heir = Client::new(&admin.url, key["key"].as_str().unwrap());
+    let heir = new_user(&bridge, "ann").await;
     for list in ["/v1/agents/ann/usage?order=newest", "/v1/agents/ann/usage/daily"] {
         assert_eq!(heir.get(list).await["data"], json!([]));
     }

@@ -183,9 +183,7 @@ async fn lower_limits_reach_a_sandbox_that_is_adopted_and_stop_one_that_the_engi
     let pids = || inspect(&container, ".HostConfig.PidsLimit");
 
     bridge.stop(Signal::TERM);
-    let path = bridge.install.folder().join("gangway.toml");
-    std::fs::write(&path, std::fs::read_to_string(&path).unwrap().replace("pids = 300", "pids = 200"))
-        .unwrap();
+    bridge.install.edit_configuration("pids = 300", "pids = 200");
     bridge.start_again().await;
     assert_eq!(charges(&bridge).await.len(), 1, "a bridge charges for running time before it ends");
     eventually("the new default applies", async || pids() == "200").await;

@@ -42,17 +42,9 @@ async fn an_image_without_glibc_or_bash_applies_at_the_next_reset_and_a_runtime_
 
     agent.stop_sandbox().await;
     bridge.stop(Signal::TERM);
-    let path = bridge.install.folder().join("gangway.toml");
-    let configuration = std::fs::read_to_string(&path).unwrap();
-    let choose = |runtime| {
-        std::fs::write(
-            &path,
-            configuration.replace("[sandbox]", &format!("[sandbox]\nruntime = '{runtime}'")),
-        )
-    };
-    choose("absent").unwrap();
+    bridge.install.edit_configuration("[sandbox]", "[sandbox]\nruntime = 'absent'");
     assert_has!(String::from_utf8_lossy(&bridge.install.run(&["serve"]).await.stderr), "absent");
-    choose("io.containerd.runc.v2").unwrap();
+    bridge.install.edit_configuration("'absent'", "'io.containerd.runc.v2'");
     bridge.start_again().await;
     let agent = bridge.agent("a");
     assert_has!(agent.said("cat file").await, "kept\n[Before this call the sandbox was replaced");

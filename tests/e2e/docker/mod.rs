@@ -8,6 +8,15 @@ use gangway_tests::bridge::Setup;
 use gangway_tests::docker;
 use serde_json::{Value, json};
 
+/// A name for an image, which is removed when this is dropped.
+pub struct Tag(pub String);
+
+impl Drop for Tag {
+    fn drop(&mut self) {
+        let _ = std::process::Command::new("docker").args(["rmi", &self.0]).output();
+    }
+}
+
 fn inspect(container: &str, field: &str) -> String {
     docker(&["inspect", "--format", &format!("{{{{{field}}}}}"), container])
 }

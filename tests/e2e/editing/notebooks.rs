@@ -1,10 +1,10 @@
 use std::io::Write;
-use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use gangway_tests::assert_has;
 use gangway_tests::bridge::Bridge;
 use gangway_tests::client::{Agent, content};
+use gangway_tests::extras::cache;
 use serde_json::{Value, json};
 
 use super::{WAYS, assert_refused, succeeded};
@@ -48,12 +48,10 @@ async fn saved(agent: &Agent) -> String {
 
 /// Runs a script that has the real `nbformat`, with `input` as `given`, and returns what it prints.
 fn with_nbformat(script: &str, input: Value) -> String {
-    let cache = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
-    let cache = cache.unwrap_or_else(|| std::env::home_dir().unwrap().join(".cache"));
     // It only warns of a missing or repeated id.
     let start =
         "import json, nbformat, sys, warnings; warnings.simplefilter('error'); given = json.load(sys.stdin)";
-    let mut python = Command::new(cache.join("gangway/nbformat/bin/python"))
+    let mut python = Command::new(cache().join("gangway/nbformat/bin/python"))
         .args(["-X", "utf8", "-c", &format!("{start}\n{script}")])
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())

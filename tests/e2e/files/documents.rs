@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 
 use super::{assert_refused, follow_notices, read};
 
-fn picture(width: u32, height: u32, format: ImageFormat) -> Vec<u8> {
+/// A black one.
+pub fn picture(width: u32, height: u32, format: ImageFormat) -> Vec<u8> {
     let mut file = Vec::new();
     RgbImage::new(width, height).write_to(&mut Cursor::new(&mut file), format).unwrap();
     file

@@ -9,24 +9,17 @@ use gangway_tests::{assert_has, eventually};
 use reqwest::{Body, Method};
 use serde_json::json;
 
-const MEGABYTE: usize = 1_000_000;
+use crate::isolation::{bridge_peak, reset_bridge_peak, runner_peak};
 
-fn peak_memory(status: &str) -> usize {
-    let kilobytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")).unwrap();
-    kilobytes.trim().parse::<usize>().unwrap() * 1024
-}
+const MEGABYTE: usize = 1_000_000;
 
 #[tokio::test]
 async fn a_large_file_goes_in_and_out_without_being_held_in_memory() {
     let bridge = Bridge::start().await;
     let agent = bridge.agent("mover");
     agent.shell("true").await;
-    // The bridge's peak so far is from installing the runner.
-    std::fs::write(format!("/proc/{}/clear_refs", bridge.process_id()), "5").unwrap();
-    let peaks = async || {
-        let of_bridge = std::fs::read_to_string(format!("/proc/{}/status", bridge.process_id())).unwrap();
-        [of_bridge, agent.shell("cat /proc/1/status").await].map(|status| peak_memory(&status))
-    };
+    reset_bridge_peak(&bridge);
+    let peaks = async || [bridge_peak(&bridge), runner_peak(&agent).await];
     let before = peaks().await;
     let block = |number: usize| Bytes::from(format!("{number:>9}\n").repeat(MEGABYTE / 10));
     let body = Body::wrap_stream(stream::iter(0..200).map(move |number| io::Result::Ok(block(number))));
@@ -36,7 +29,7 @@ async fn a_large_file_goes_in_and_out_without_being_held_in_memory() {
     let back = agent.download("~/new folder/large").await;
     assert!(back.chunks(MEGABYTE).eq((0..200).map(block)));
     for (before, after) in before.into_iter().zip(peaks().await) {
-        assert!(after < before + 50 * MEGABYTE, "the peak rose from {before} to {after}");
+        assert!(after < before + 48_000, "the peak rose from {before} to {after} KB");
     }
 }
 

@@ -11,6 +11,7 @@ use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
 use super::{Rig, rows, set_secret};
+use crate::tenancy::new_user;
 
 const SHOP: &str = "title = 'Café'\r\nsummary = 'orders'\r\nbase_url = 'https://shop.example'\r\n\
     auth.headers = { X-Key = '{auth.token}' }\r\n[tools.get_order]\r\nabout = 'Get an order.'\r\n\
@@ -79,8 +80,7 @@ async fn the_operators_credentials_take_a_grant_and_an_admins_answer() {
     assert_has!(agent.call("github_list_repositories", json!({})).await["content"], "has no credentials");
     assert_eq!(fake.take()[0].header("authorization"), "Bearer of-the-operator");
 
-    let key = bridge.client.post("/v1/agents/ann/keys", json!({})).await;
-    let user = Client::new(&bridge.client.url, key["key"].as_str().unwrap());
+    let user = new_user(&bridge, "ann").await;
     assert_eq!(
         user.send(Method::PATCH, &agent.path, json!({"granted_tools": ["*"]})).await.0,
         StatusCode::FORBIDDEN

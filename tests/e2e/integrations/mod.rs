@@ -11,8 +11,9 @@ mod trouble;
 use gangway_tests::bridge::{Bridge, Setup};
 use gangway_tests::client::{Agent, content};
 use gangway_tests::services::{Fake, SERVICES};
-use reqwest::Method;
 use serde_json::{Value, json};
+
+use crate::tenancy::set_secret;
 
 /// Every token has this in it, so that one search finds any.
 const MARK: &str = "t0k3n";
@@ -59,10 +60,6 @@ impl Rig {
 
 fn token(service: &str) -> String {
     format!("17:{MARK}-of-{service}")
-}
-
-async fn set_secret(agent: &Agent, name: &str, value: &str) {
-    agent.client.ok(Method::PUT, &format!("{}/secrets/{name}", agent.path), json!({"value": value})).await;
 }
 
 /// The lines of a table, each as its first word and the rest.

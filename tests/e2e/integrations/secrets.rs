@@ -90,7 +90,7 @@ async fn a_bound_secret_goes_from_the_bridge_to_its_hosts_and_nowhere_else() {
     rig.bridge.crash_and_restart().await;
     let pending = format!("/v1/agents/ann/pending/{}", waiting["pending"][0]["id"].as_str().unwrap());
     rig.bridge.client.post(&pending, json!({"decision": "allow"})).await;
-    eventually("the turn goes on", async || provider.seen().len() == 2).await;
+    eventually("the turn goes on", async || provider.count() == 2).await;
     let seen = provider.seen();
     assert_has!(seen[0].system, "KEY to api.test, *.unrouted.test");
     assert_has!(seen[1].results[0].content, "Bearer [secret KEY]");

@@ -10,6 +10,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
 use super::{SERVER, add_server, check_resources, said, sum};
+use crate::tenancy::new_user;
 
 struct Remote {
     address: SocketAddr,
@@ -127,8 +128,7 @@ async fn check_configured_client(remote: &Remote, bridge: &Bridge) {
     let (cat, oauth) =
         (bridge.agent("cat"), json!({"clientId": "ours", "clientSecret": "the-clients-secret"}));
     add_server(&cat, "notes", json!({"url": remote.url("/mcp"), "oauth": oauth})).await;
-    let key = bridge.client.post("/v1/agents/cat/keys", json!({})).await;
-    let user = Client::new(&bridge.client.url, key["key"].as_str().unwrap());
+    let user = new_user(bridge, "cat").await;
     let link = user.post("/v1/agents/cat/mcp-servers/notes/login", Value::Null).await;
     assert_has!(open_link(bridge, link["url"].as_str().unwrap()).await.1, "is signed in");
     remote.control(json!({"revoke": ["access"]})).await;

@@ -1,4 +1,4 @@
-use gangway_tests::client::{Agent, Client, content};
+use gangway_tests::client::{Agent, content};
 use gangway_tests::extras::Extra;
 use gangway_tests::provider::{Provider, Step};
 use gangway_tests::{assert_has, assert_lacks, eventually, python};
@@ -6,6 +6,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::{SERVER, add_server, check_resources, said, sum};
+use crate::tenancy::{new_user, set_secret};
 
 #[tokio::test]
 async fn a_server_runs_in_the_sandbox_when_needed_and_comes_back() {
@@ -21,7 +22,7 @@ async fn a_server_runs_in_the_sandbox_when_needed_and_comes_back() {
     ann.conversation("plain").say("Hi").await;
     assert_has!(provider.seen()[0].system, "mcp__notes__*");
     assert_has!(said(&ann, "mcp__notes__where", json!({})).await, "needs the agent's secret NOTES_KEY");
-    ann.client.ok(Method::PUT, "/v1/agents/ann/secrets/NOTES_KEY", json!({"value": "of-the-agent"})).await;
+    set_secret(&ann, "NOTES_KEY", "of-the-agent").await;
     // Its server says that it only reads.
     assert_has!(sum(&ann, "notes").await, "waits for a person");
     assert_eq!(ann.sandbox().await["state"], "none");
@@ -63,7 +64,7 @@ async fn a_server_runs_in_the_sandbox_when_needed_and_comes_back() {
     bridge.crash_and_restart().await;
     let ann = bridge.agent("ann");
     assert_eq!(ann.conversation("waiting").wait(&turn).await["text"], "Unsure.");
-    assert_has!(provider.seen().pop().unwrap().results.pop().unwrap().content, "outcome is unknown");
+    assert_has!(provider.last().results.pop().unwrap().content, "outcome is unknown");
     ann.shell("while pgrep -f 'server[.]py'; do sleep 0.05; done").await;
     assert_eq!(ann.shell("grep -c begun once").await, "1\n");
 }
@@ -99,8 +100,7 @@ async fn a_server_that_is_down_or_slow_costs_only_its_own_tools_and_only_the_ope
     }
     assert_lacks!(said(&bob, "tool_search", json!({"query": "git"})).await, "MCP");
 
-    let key = bridge.client.post("/v1/agents/bob/keys", json!({})).await;
-    let user = Client::new(&bridge.client.url, key["key"].as_str().unwrap());
+    let user = new_user(&bridge, "bob").await;
     let seen = user.get("/v1/agents/bob/mcp-servers").await;
     assert_eq!(seen["data"].as_array().unwrap().len(), 3);
     assert_lacks!(seen.to_string(), "a-value");
@@ -158,11 +158,12 @@ async fn check_models_view(provider: &Provider, agent: &Agent) {
         Step::text("Done."),
     ]);
     assert_eq!(agent.conversation("listed").say("Add").await["text"], "Done.");
-    let seen = provider.seen().pop().unwrap();
+    let seen = provider.last();
     assert_eq!(
         seen.tools.iter().filter(|tool| tool.starts_with("mcp__")).collect::<Vec<_>>(),
         ["mcp__notes__add"]
     );
+    assert_eq!(seen.results.len(), 3);
     for (result, part) in seen.results.iter().zip(["2", "mcp__notes__wait", "switched off"]) {
         assert_has!(result.content, part);
     }

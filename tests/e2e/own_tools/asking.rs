@@ -1,10 +1,12 @@
 use gangway_tests::client::content;
 use gangway_tests::provider::{MODELS, OUTPUT_TOKENS, Step};
 use gangway_tests::{assert_has, assert_lacks};
-use reqwest::Method;
+use image::ImageFormat;
 use serde_json::json;
 
-use super::{last_seen, obedient, orders};
+use super::{obedient, orders};
+use crate::files::documents::picture;
+use crate::tenancy::set_secret;
 
 #[tokio::test]
 async fn another_request_condenses_a_file_or_looks_at_a_picture_within_the_permissions() {
@@ -12,7 +14,7 @@ async fn another_request_condenses_a_file_or_looks_at_a_picture_within_the_permi
     let models = format!("[models.'{}']\ncontext_tokens = 32000\nvision = false", MODELS[0]);
     let bridge = provider.setup().tables(&models).start().await;
     let (agent, chat) = (bridge.agent("a"), bridge.agent("a").conversation("c"));
-    bridge.client.ok(Method::PUT, "/v1/agents/a/secrets/TOKEN", json!({"value": "hunter2hunter2"})).await;
+    set_secret(&agent, "TOKEN", "hunter2hunter2").await;
     agent.shell("{ seq 20000; echo hunter2hunter2 the end; } >log; seq 200000 >huge").await;
 
     let turn = chat.say(&orders([json!(["brief", {"file_path": "log", "max_tokens": 400}])])).await;
@@ -36,9 +38,7 @@ async fn another_request_condenses_a_file_or_looks_at_a_picture_within_the_permi
     assert_eq!(content(&agent.call("brief", json!({"text": "Long."})).await), "Short.");
     assert_has!(content(&agent.call("brief", json!({"text": "Long."})).await), "declined");
 
-    let mut picture = std::io::Cursor::new(Vec::new());
-    image::RgbImage::new(8, 8).write_to(&mut picture, image::ImageFormat::Bmp).unwrap();
-    agent.upload("a.bmp", picture.into_inner()).await;
+    agent.upload("a.bmp", picture(8, 8, ImageFormat::Bmp)).await;
     let describe = async |path| {
         content(&agent.call("describe_image", json!({"file_path": path, "question": "What?"})).await)
             .to_owned()
@@ -47,7 +47,7 @@ async fn another_request_condenses_a_file_or_looks_at_a_picture_within_the_permi
     agent.configure(json!({"vision_model": MODELS[1], "rules": [{"tool": "file_read", "match": "huge", "decision": "deny"}]})).await;
     provider.script([Step::text("A black square.")]);
     assert_eq!(describe("a.bmp").await, "A black square.");
-    let seen = last_seen(&provider);
+    let seen = provider.last();
     assert!(MODELS[1].ends_with(&seen.model) && seen.images == 1 && seen.user_texts == ["What?"]);
     assert_has!(describe("log").await, "That is no PNG");
     assert_has!(content(&agent.call("brief", json!({"file_path": "huge"})).await), "denies it");

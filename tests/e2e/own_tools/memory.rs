@@ -1,15 +1,16 @@
-use gangway_tests::client::{Client, content};
+use gangway_tests::client::content;
 use gangway_tests::{assert_has, assert_lacks};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{last_seen, list, obedient, orders};
+use super::{list, obedient, orders};
+use crate::tenancy::{new_user, set_secret};
 
 #[tokio::test]
 async fn a_memory_is_in_the_next_conversations_prompt_and_in_no_other_agents() {
     let provider = obedient().await;
     let mut bridge = provider.setup().start().await;
-    bridge.client.ok(Method::PUT, "/v1/agents/a/secrets/TOKEN", json!({"value": "hunter2hunter2"})).await;
+    set_secret(&bridge.agent("a"), "TOKEN", "hunter2hunter2").await;
     let save = json!({
         "action": "save", "name": "Likes Tea", "type": "user",
         "description": "Drinks tea,\n# not coffee", "content": "Green. The token is hunter2hunter2.",
@@ -17,25 +18,25 @@ async fn a_memory_is_in_the_next_conversations_prompt_and_in_no_other_agents() {
     let first = bridge.agent("a").conversation("first");
     assert_eq!(first.say(&orders([json!(["memory", save])])).await["text"], "Done. Saved `likes-tea`.");
     first.say("More").await;
-    assert_eq!(last_seen(&provider).system, provider.seen()[0].system, "the cached prompt must stay");
+    assert_eq!(provider.last().system, provider.seen()[0].system, "the cached prompt must stay");
 
     bridge.crash_and_restart().await;
     let (agent, line) = (bridge.agent("a"), "\n- likes-tea (user): Drinks tea, # not coffee");
     let read = orders([json!(["memory", {"action": "read", "name": "likes-tea"}])]);
     let recalled = agent.conversation("second").say(&read).await;
-    assert_has!(last_seen(&provider).system, line);
+    assert_has!(provider.last().system, line);
     assert_has!(recalled["text"], "Green. The token is");
     assert_lacks!(list(&agent, "memories").await[0]["content"], "hunter2");
     assert_has!(bridge.agent("b").conversation("second").say(&read).await["text"], "has no memory");
-    assert_lacks!(last_seen(&provider).system, "likes-tea");
+    assert_lacks!(provider.last().system, "likes-tea");
 
     agent.configure(json!({"instructions": "New."})).await;
     agent.conversation("first").say("More").await;
-    assert_has!(last_seen(&provider).system, line);
+    assert_has!(provider.last().system, line);
 
     bridge.client.ok(Method::DELETE, &agent.path, Value::Null).await;
     agent.conversation("third").say("Hello").await;
-    assert_lacks!(last_seen(&provider).system, "likes-tea");
+    assert_lacks!(provider.last().system, "likes-tea");
     assert_eq!(bridge.install.containers().len(), 0);
 }
 
@@ -43,8 +44,7 @@ async fn a_memory_is_in_the_next_conversations_prompt_and_in_no_other_agents() {
 async fn memories_can_be_edited_within_their_limits_and_the_agents_permissions() {
     let bridge = gangway_tests::bridge::Bridge::start().await;
     let agent = bridge.agent("a");
-    let key = bridge.client.post("/v1/agents/a/keys", json!({})).await;
-    let user = Client::new(&bridge.client.url, key["key"].as_str().unwrap());
+    let user = new_user(&bridge, "a").await;
     let put =
         async |name: &str, body| user.send(Method::PUT, &format!("/v1/agents/a/memories/{name}"), body).await;
 

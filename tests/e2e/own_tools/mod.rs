@@ -51,10 +51,6 @@ fn obey(seen: &Seen) -> Step {
     }))
 }
 
-fn last_seen(provider: &Provider) -> Seen {
-    provider.seen().pop().unwrap()
-}
-
 async fn list(agent: &Agent, what: &str) -> Vec<Value> {
     agent.client.get(&format!("{}/{what}?limit=1000", agent.path)).await["data"].as_array().unwrap().clone()
 }

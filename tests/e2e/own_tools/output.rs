@@ -4,7 +4,7 @@ use gangway_tests::provider::Step;
 use reqwest::Method;
 use serde_json::json;
 
-use super::{last_seen, obedient};
+use super::obedient;
 
 #[tokio::test]
 async fn output_is_checked_against_the_messages_schema_and_asked_for_until_it_comes() {
@@ -25,8 +25,8 @@ async fn output_is_checked_against_the_messages_schema_and_asked_for_until_it_co
     ]);
     let turn = chat.send(message.clone()).await;
     assert_eq!((&turn["output"], &turn["text"]), (&json!({"count": 3}), &json!("Three.")));
-    assert_has!(last_seen(&provider).user_texts[0], schema);
-    assert_has!(last_seen(&provider).results[0].content, "at \"/count\"");
+    assert_has!(provider.last().user_texts[0], schema);
+    assert_has!(provider.last().results[0].content, "at \"/count\"");
 
     provider.script([Step::text("```json\n{\"count\": 4}\n```")]);
     assert_eq!(chat.send(message.clone()).await["output"], json!({"count": 4}));

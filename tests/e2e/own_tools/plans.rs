@@ -4,7 +4,7 @@ use gangway_tests::provider::Step;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{decide, last_seen, list, obedient, orders, shell};
+use super::{decide, list, obedient, orders, shell};
 
 fn plan(arguments: Value) -> Step {
     Step::call("tool_call", json!({"name": "plan", "arguments": arguments}))
@@ -25,7 +25,7 @@ async fn a_write_is_refused_while_a_plan_awaits_approval_and_runs_afterwards() {
         json!(["plan", enter, "file_write", write, "subagent", delegated, "file_list", {"directory_path": "/opt"}]),
     ];
     let turn = chat.say(&orders(rounds)).await;
-    let results = last_seen(&provider).results;
+    let results = provider.last().results;
     assert_has!(results[1].content, "the plan awaits approval");
     assert_has!(results[2].content, "the plan awaits approval");
     assert!(!results[3].is_error);
@@ -40,7 +40,7 @@ async fn a_write_is_refused_while_a_plan_awaits_approval_and_runs_afterwards() {
     assert_eq!(chat.agent.shell("ls made 2>/dev/null | wc -l").await, "0\n");
     provider.script([Step::call("file_write", write.clone()), Step::text("Made.")]);
     assert_eq!(decide(&chat, &turn, "allow").await["text"], "Made.");
-    assert_has!(last_seen(&provider).user_texts[1], "approved your plan");
+    assert_has!(provider.last().user_texts[1], "approved your plan");
     assert_eq!(chat.agent.download("made").await, b"x");
 
     let turn = chat.say(&orders([json!(["plan", enter])])).await;
@@ -51,8 +51,8 @@ async fn a_write_is_refused_while_a_plan_awaits_approval_and_runs_afterwards() {
         Step::text("I cannot."),
     ]);
     assert_eq!(chat.say("Not like that").await["id"], turn["id"]);
-    assert_has!(last_seen(&provider).user_texts[3], "Not like that");
-    assert_has!(last_seen(&provider).results.pop().unwrap().content, "the plan was not approved");
+    assert_has!(provider.last().user_texts[3], "Not like that");
+    assert_has!(provider.last().results.pop().unwrap().content, "the plan was not approved");
     let withdrawn =
         orders([json!(["plan", enter]), json!(["plan", {"action": "exit"}]), shell("rm made; echo gone")]);
     assert_eq!(chat.say(&withdrawn).await["text"], "Done. gone");

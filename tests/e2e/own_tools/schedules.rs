@@ -11,7 +11,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
-use super::{events_of_type, last_seen, list, obedient, orders, shell};
+use super::{events_of_type, list, obedient, orders, shell};
 
 /// The agent's one job, once a field of it has this value.
 async fn job_with(agent: &Agent, field: &str, value: &str) -> Value {
@@ -24,7 +24,6 @@ async fn job_with(agent: &Agent, field: &str, value: &str) -> Value {
     job
 }
 
-/// K1, K3 and K4.
 #[tokio::test]
 async fn a_job_fires_once_in_its_zone_with_the_sandbox_stopped_and_after_a_restart() {
     let (provider, clock) = (obedient().await, Clock::starting_at("2027-01-04T00:00Z"));
@@ -37,7 +36,7 @@ async fn a_job_fires_once_in_its_zone_with_the_sandbox_stopped_and_after_a_resta
         json!(["cron", {"action": "create", "name": "Morning", "schedule": "0 7 * * 1-5", "prompt": prompt}]);
     let chat = bridge.agent("a").conversation("c");
     let made = chat.say(&orders([shell("true"), create])).await;
-    assert_has!(last_seen(&provider).user_texts[0], "[Sent Monday 2027-01-04 05:4");
+    assert_has!(provider.last().user_texts[0], "[Sent Monday 2027-01-04 05:4");
     assert_has!(
         made["text"],
         "for Mon 2027-01-04 07:00 Asia/Kathmandu, Tue 2027-01-05 07:00 Asia/Kathmandu, Wed"
@@ -53,7 +52,7 @@ async fn a_job_fires_once_in_its_zone_with_the_sandbox_stopped_and_after_a_resta
         (&json!("2027-01-04T01:15:00Z"), &json!("2027-01-05T01:15:00Z"))
     );
     assert_has!(
-        last_seen(&provider).results.pop().unwrap().content,
+        provider.last().results.pop().unwrap().content,
         "`cron` is not among the tools of a scheduled run"
     );
 
@@ -69,7 +68,7 @@ async fn a_job_fires_once_in_its_zone_with_the_sandbox_stopped_and_after_a_resta
     clock.set("2027-01-11T01:20Z");
     job_with(&agent, "/last_run/status", "succeeded").await;
     assert_has!(
-        last_seen(&provider).user_texts.pop().unwrap(),
+        provider.last().user_texts.pop().unwrap(),
         "Its runs from Fri 2027-01-08 07:00 Asia/Kathmandu on were missed"
     );
     assert_eq!(agent.shell("wc -l <runs").await, "2\n");
@@ -80,7 +79,6 @@ async fn a_job_fires_once_in_its_zone_with_the_sandbox_stopped_and_after_a_resta
     assert_eq!(content(&bridge.agent("b").call("cron", json!({"action": "list"})).await), "There are none.");
 }
 
-/// K4 and K5.
 #[tokio::test]
 async fn a_slow_job_does_not_overlap_and_a_failed_one_says_so_and_does_not_repeat() {
     let (provider, clock) = (obedient().await, Clock::starting_at("2027-01-04T00:00Z"));
@@ -113,8 +111,8 @@ async fn a_slow_job_does_not_overlap_and_a_failed_one_says_so_and_does_not_repea
     );
     provider.script([Step::call("ask_user", json!({"question": "Which?"}))]);
     let waiting = chat.say("Cancel that").await;
-    assert_eq!(last_seen(&provider).assistant_texts, ["Slow."]);
-    assert_has!(last_seen(&provider).user_texts[0], job["id"].as_str().unwrap());
+    assert_eq!(provider.last().assistant_texts, ["Slow."]);
+    assert_has!(provider.last().user_texts[0], job["id"].as_str().unwrap());
     assert_has!(content(&chat.call("cron", json!({"action": "delete", "id": job["id"]})).await), "Deleted");
 
     chat.call("cron", json!({"action": "create", "prompt": "Once", "delay_seconds": 1200})).await;

@@ -4,7 +4,7 @@ use gangway_tests::{assert_has, assert_lacks};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{events_of_type, last_seen, list, obedient, orders, shell};
+use super::{events_of_type, list, obedient, orders, shell};
 
 #[tokio::test]
 async fn a_skill_is_listed_and_run_by_the_user_or_the_model_with_its_tools_and_model() {
@@ -34,13 +34,13 @@ async fn a_skill_is_listed_and_run_by_the_user_or_the_model_with_its_tools_and_m
             Step::text("Found."),
         ]);
         assert_eq!(chat.say(message).await["text"], "Found.");
-        let seen = last_seen(&provider);
+        let seen = provider.last();
         assert!(MODELS[2].ends_with(&seen.model), "{}", seen.model);
         let [.., refused, allowed] = &seen.results[..] else { panic!("too few results") };
         assert_has!(refused.content, "`terminal` is not among the tools of the skill `look-up`");
         assert_eq!(allowed.content, "There are none.");
     }
-    let seen = last_seen(&provider);
+    let seen = provider.last();
     assert_has!(seen.system, "\n- look-up: Use when: asked");
     assert_has!(seen.user_texts[0], "Look for the  keys.");
     assert_has!(seen.results[2].content, "Look for the  keys.");
@@ -50,7 +50,7 @@ async fn a_skill_is_listed_and_run_by_the_user_or_the_model_with_its_tools_and_m
         chat.say(&format!("/etc/hosts\n{}", orders([shell("echo free")]))).await["text"],
         "Done. free"
     );
-    assert!(MODELS[0].ends_with(&last_seen(&provider).model));
+    assert!(MODELS[0].ends_with(&provider.last().model));
 
     let moving = format!("---\nname: move\nmodel: {}\n---\nGo on.", MODELS[2]);
     agent.call("skill", json!({"action": "save", "content": moving})).await;
@@ -105,8 +105,8 @@ async fn folders_load_as_they_are_and_only_an_agents_own_skills_can_be_changed()
 
     let run = format!("/greet\n{}", orders([shell("sh /root/.skills/greet/scripts/hi.sh")]));
     assert_eq!(chat.say(&run).await["text"], "Done. hi");
-    assert_has!(last_seen(&provider).user_texts[0], "\"/root/.skills/greet\"");
-    assert_lacks!(last_seen(&provider).system, "greet");
+    assert_has!(provider.last().user_texts[0], "\"/root/.skills/greet\"");
+    assert_lacks!(provider.last().system, "greet");
     assert_has!(
         chat.say(&orders([json!(["skill", {"action": "run", "name": "greet"}])])).await["text"],
         "only the user"

@@ -4,7 +4,7 @@ use gangway_tests::{assert_has, assert_lacks, eventually};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{decide, events_of_type, last_seen, list, obedient, orders, shell};
+use super::{decide, events_of_type, list, obedient, orders, shell};
 
 /// One round that starts a sub-agent for each command.
 fn delegating(commands: &[String]) -> String {
@@ -89,7 +89,9 @@ async fn a_subagents_approvals_are_its_parents_to_answer() {
     let turn = chat.say(&delegating(&["echo a".to_owned(), "echo b".to_owned()])).await;
     assert_eq!(turn["status"], "waiting");
     bridge.client.post(&format!("{}/cancel", chat.path), Value::Null).await;
-    for finished in &events_of_type(&chat, "call.finished").await[3..] {
+    let calls = events_of_type(&chat, "call.finished").await;
+    assert_eq!(calls.len(), 5);
+    for finished in &calls[3..] {
         assert_eq!(finished["result"]["details"]["stop_reason"], "cancelled", "{finished}");
     }
     assert_eq!(list(&agent, "pending").await.len(), 0);
@@ -147,8 +149,7 @@ async fn a_subagent_has_its_profile_and_never_more_than_its_parent() {
         assert_has!(content(&agent.call(tool, arguments).await), answer);
     }
     assert!(
-        !last_seen(&provider).system.contains("plan")
-            && !last_seen(&provider).tools.contains(&"ask_user".to_owned())
+        !provider.last().system.contains("plan") && !provider.last().tools.contains(&"ask_user".to_owned())
     );
 
     let spent: u64 =

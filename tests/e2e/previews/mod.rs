@@ -2,7 +2,7 @@
 
 use futures::{SinkExt, StreamExt};
 use gangway_tests::bridge::{Bridge, Setup};
-use gangway_tests::client::{Agent, Client, content};
+use gangway_tests::client::{Agent, content};
 use gangway_tests::engine::{Answer, EngineProxy};
 use gangway_tests::{PATIENCE, assert_has, assert_lacks, eventually};
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
@@ -12,6 +12,8 @@ use tokio::time::timeout;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::{self, Message};
+
+use crate::tenancy::new_user;
 
 /// How many connections an agent's previews share.
 const CONNECTIONS: usize = 64;
@@ -76,6 +78,16 @@ async fn serve(agent: &Agent, port: u16, address: &str) {
 
 async fn link(agent: &Agent, request: Value) -> Value {
     agent.client.post(&format!("{}/links", agent.path), request).await
+}
+
+/// An event arrives while its stream is open, and the app learns of the stream's end.
+async fn assert_events_flow(visitor: &Visitor) {
+    let mut events = visitor.stream("/events").await;
+    visitor.text("/push", 200).await;
+    assert_eq!(events.chunk().await.unwrap().unwrap(), "data: pushed\n\n");
+    drop(events);
+    eventually("the app hears that its visitor left", async || visitor.text("/streams", 200).await == "0")
+        .await;
 }
 
 async fn assert_broken_off(mut response: Response) {
@@ -147,12 +159,7 @@ async fn a_preview_carries_pages_streams_and_websockets() {
         assert!(echo.bytes().await.unwrap() == upload);
     }
 
-    let mut events = visitor.stream("/events").await;
-    visitor.text("/push", 200).await;
-    assert_eq!(events.chunk().await.unwrap().unwrap(), "data: pushed\n\n");
-    drop(events);
-    eventually("the app hears that its visitor left", async || visitor.text("/streams", 200).await == "0")
-        .await;
+    assert_events_flow(&visitor).await;
 
     let mut socket = visitor.socket(&visitor.origin()).await.unwrap();
     for text in ["one", "two"] {
@@ -272,8 +279,7 @@ async fn traffic_keeps_a_sandbox_awake_and_a_silent_connection_does_not() {
 async fn an_agent_keys_link_to_a_port_counts_as_a_preview_call() {
     let bridge = Bridge::start().await;
     let agent = bridge.agent("ann");
-    let key = bridge.client.post("/v1/agents/ann/keys", json!({})).await;
-    let user = Client::new(&bridge.client.url, key["key"].as_str().unwrap());
+    let user = new_user(&bridge, "ann").await;
     let ask = async |request: Value| user.send(Method::POST, "/v1/agents/ann/links", request).await;
     for request in [json!({"port": 0}), json!({"port": 65_536}), json!({"port": 80, "path": "a"})] {
         assert_eq!(ask(request).await.0, StatusCode::BAD_REQUEST);
@@ -305,12 +311,7 @@ async fn a_preview_passes_through_a_bridge_that_is_not_the_owner() {
     let agent = crate::bridges::owned_by(&owner, "ann", &front).await;
     serve(&agent, 8000, "127.0.0.1").await;
     let visitor = Visitor::new(&front, &link(&agent, json!({"port": 8000})).await);
-    let mut events = visitor.stream("/events").await;
-    visitor.text("/push", 200).await;
-    assert_eq!(events.chunk().await.unwrap().unwrap(), "data: pushed\n\n");
-    drop(events);
-    eventually("the app hears that its visitor left", async || visitor.text("/streams", 200).await == "0")
-        .await;
+    assert_events_flow(&visitor).await;
     let mut socket = visitor.socket(&visitor.origin()).await.unwrap();
     socket.send(Message::text("one")).await.unwrap();
     assert_eq!(socket.next().await.unwrap().unwrap(), Message::text("one"));

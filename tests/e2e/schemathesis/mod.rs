@@ -52,7 +52,7 @@ async fn schemathesis_finds_no_server_error_and_no_reply_that_breaks_its_schema(
     let worker = bridge.client.get("/v1/agents/worker").await;
     assert_eq!((&worker["overrides"], &worker["egress_allow"]), (&furnished_settings(), &json!([])));
     assert_eq!(bridge.agent("configured").sandbox().await["state"], "none");
-    assert!(provider.seen().len() > 3, "no made-up message reached the model");
+    assert!(provider.count() > 3, "no made-up message reached the model");
 }
 
 fn furnished_settings() -> Value {
