@@ -163,7 +163,7 @@ impl Shelf<'_> {
         let (schedule, now) =
             (given(new.schedule).map(|line| self.text("schedule", &line, 200)).transpose()?, now());
         let next_run = match (&schedule, given(new.at), new.delay_seconds) {
-            (Some(line), None, None) => Schedule::parse(line, &timezone.0)?.after(now),
+            (Some(line), None, None) => Schedule::parse_new(line, &timezone.0)?.after(now),
             (None, Some(at), None) => Some(timing::moment(&at, &timezone.0)?).filter(|at| *at > now),
             (None, None, Some(delay)) => Some(now + Duration::from_secs(delay.get().into())),
             _ => return Err(Error::Invalid("give one of `schedule`, `at` and `delay_seconds`".to_owned())),

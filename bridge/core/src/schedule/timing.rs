@@ -11,6 +11,9 @@ use jiff::{Timestamp, ZonedDateTime};
 
 use crate::Error;
 
+/// The fields of a crontab line, each with the number of its values.
+const FIELDS: [(&str, u32); 5] = [("minute", 60), ("hour", 24), ("day", 31), ("month", 12), ("weekday", 7)];
+
 /// A crontab line in a time zone.
 pub(super) struct Schedule {
     cron: Cron,
@@ -39,6 +42,23 @@ impl Schedule {
             ))
         })?;
         Ok(Self { cron, zone: zone.clone() })
+    }
+
+    /// A step starts again with its field, so `*/90` minutes would run hourly. That is refused here and not in
+    /// [`Self::parse`], so that a stored job with such a step goes on running.
+    pub fn parse_new(line: &str, zone: &TimeZone) -> Result<Self, Error> {
+        let schedule = Self::parse(line, zone)?;
+        for (field, (name, size)) in line.split_whitespace().zip(FIELDS) {
+            let mut steps =
+                field.split([',', '#']).filter_map(|part| part.split_once('/')?.1.parse::<u32>().ok());
+            if let Some(step) = steps.find(|step| *step > size) {
+                return Err(Error::Invalid(format!(
+                    "`schedule` takes a step of at most {size} in its {name} field, not {step}, since a step starts \
+                     again with its field: use a step in a larger field, list the times, or make several jobs"
+                )));
+            }
+        }
+        Ok(schedule)
     }
 
     pub fn after(&self, time: Timestamp) -> Option<Timestamp> {
@@ -135,6 +155,25 @@ mod tests {
         assert_eq!(days("15 8 5 * mon", 3), "Mon 04, Tue 05, Mon 11");
         for line in ["", "* * * *", "* * * * * *", "60 * * * *", "* * * * 8", "daily"] {
             assert!(Schedule::parse(line, &TimeZone::UTC).is_err(), "{line}");
+        }
+    }
+
+    #[test]
+    fn a_new_step_must_fit_its_field() {
+        for (line, expected) in [
+            ("*/90 * * * *", "at most 60 in its minute field, not 90"),
+            ("5,10-50/61 * * * *", "at most 60 in its minute field"),
+            ("0 */36 * * *", "at most 24 in its hour field"),
+            ("0 0 */45 * *", "at most 31 in its day field"),
+            ("0 0 1 */18 *", "at most 12 in its month field"),
+            ("0 0 * * */14", "at most 7 in its weekday field"),
+        ] {
+            let problem = Schedule::parse_new(line, &TimeZone::UTC).err().unwrap().to_string();
+            assert!(problem.contains(expected), "{problem}");
+            assert!(Schedule::parse(line, &TimeZone::UTC).is_ok(), "{line}");
+        }
+        for line in ["*/60 */24 */31 */12 *", "*/15 9-17/2 * * */7", "@daily"] {
+            assert!(Schedule::parse_new(line, &TimeZone::UTC).is_ok(), "{line}");
         }
     }
 
