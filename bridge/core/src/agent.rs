@@ -99,6 +99,7 @@ impl Agent {
     pub(crate) fn permissions(&self, tool: &str) -> Permissions<'_> {
         Permissions::new(tool, self.settings.permissions, &self.settings.rules, &self.remembered)
     }
+
     pub fn check_active(&self) -> Result<(), Error> {
         if self.settings.suspended { Err(Error::Suspended) } else { Ok(()) }
     }
@@ -166,7 +167,7 @@ impl Bridge {
         let id = id.clone();
         self.outlive_caller(|bridge| async move {
             let (agent, following) = {
-                let _one_change_at_a_time = bridge.configuring.lock().await;
+                let _one_change_at_a_time = bridge.configuring.take(&id, 1).await;
                 bridge.store.set_overrides(&id, &change(bridge.agent(&id).await?.overrides)).await?;
                 let agent = bridge.agent(&id).await?;
                 let following = bridge.sandboxes.reconfigure(&agent);

@@ -13,7 +13,7 @@ use crate::addresses::Addresses;
 use crate::agent::AgentId;
 use crate::event::now;
 use crate::feed::Feeds;
-use crate::idempotency::{Claims, KEY_LIFE};
+use crate::idempotency::KEY_LIFE;
 use crate::mcp::{Catalog, McpClient};
 use crate::model::Models;
 use crate::outbound::Outbound;
@@ -66,11 +66,13 @@ pub struct Parts {
     pub(crate) chat_slots: Slots,
     pub(crate) shelf_slots: Slots,
     pub(crate) mail: tokio::sync::watch::Sender<()>,
-    pub(crate) claims: Claims,
+    /// One for each idempotency key that is being answered.
+    pub(crate) claims: Slots<String>,
     pub(crate) couriers: Couriers,
     /// The agents whose due jobs are being started.
     pub(crate) starting_jobs: parking_lot::Mutex<HashSet<AgentId>>,
-    pub(crate) configuring: tokio::sync::Mutex<()>,
+    /// Held while an agent's settings, secrets or remembered answers are read and written back.
+    pub(crate) configuring: Slots,
     pub(crate) tasks: TaskTracker,
 }
 
@@ -104,10 +106,10 @@ impl Bridge {
             chat_slots: Slots::default(),
             shelf_slots: Slots::default(),
             mail: Default::default(),
-            claims: Claims::default(),
+            claims: Slots::default(),
             couriers: Couriers::default(),
             starting_jobs: Default::default(),
-            configuring: Default::default(),
+            configuring: Slots::default(),
             tasks: TaskTracker::new(),
         }))
     }

@@ -3,13 +3,10 @@
 //! A key is stored with a random seed before the work starts, and the work takes its ids from that seed. So a
 //! repeat, even after a crash, finds the turn or the calls that the first request made.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
-use tokio::sync::OwnedMutexGuard;
+use tokio::sync::OwnedSemaphorePermit;
 
 use crate::agent::AgentId;
 use crate::event::now;
@@ -70,11 +67,8 @@ pub struct Claim {
     bridge: Bridge,
     record: IdempotencyRecord,
     is_first: bool,
-    _turn: OwnedMutexGuard<()>,
+    _turn: Option<OwnedSemaphorePermit>,
 }
-
-#[derive(Default)]
-pub(crate) struct Claims(Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>);
 
 impl Bridge {
     /// Fails if the key was used for another request.
@@ -87,7 +81,7 @@ impl Bridge {
     ) -> Result<Claim, Error> {
         let agent = self.agent_for_write(agent).await?.id;
         let id = hex::encode(digest(&[agent.as_str().as_bytes(), route.as_bytes(), key]));
-        let turn = self.claims.lock_for(&id).lock_owned().await;
+        let turn = self.claims.take(&id, 1).await;
         let new = IdempotencyRecord {
             id,
             agent,
@@ -124,18 +118,6 @@ impl Claim {
             self.bridge.store.delete_idempotency_key(&self.record.id).await?;
         }
         Ok(())
-    }
-}
-
-impl Claims {
-    fn lock_for(&self, id: &str) -> Arc<tokio::sync::Mutex<()>> {
-        let mut locks = self.0.lock();
-        locks.retain(|_, lock| lock.strong_count() > 0);
-        locks.get(id).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let lock = Arc::default();
-            locks.insert(id.to_owned(), Arc::downgrade(&lock));
-            lock
-        })
     }
 }
 

@@ -112,14 +112,13 @@ impl Bridge {
         agent: &Agent,
         change: impl FnOnce(&mut Kept) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let _one_change_at_a_time = self.configuring.lock().await;
-        let mut current = self.agent(&agent.id).await?;
-        if current.instance != agent.instance {
-            return Err(StoreError::Gone.into());
-        }
-        change(current.secrets.mcp_mut())?;
-        let sealed = current.secrets.seal(&self.records.vault, &current.instance);
-        Ok(self.store.set_secrets(&agent.id, sealed).await?)
+        self.change_secrets(&agent.id, |current| {
+            if current.instance != agent.instance {
+                return Err(StoreError::Gone.into());
+            }
+            change(current.secrets.mcp_mut())
+        })
+        .await
     }
 }
 

@@ -93,7 +93,7 @@ impl Bridge {
     ) -> Result<Closing, Error> {
         let (agent, id) = (agent.clone(), id.clone());
         self.outlive_caller(|bridge| async move {
-            let _one_change_of_rules_at_a_time = bridge.configuring.lock().await;
+            let _one_change_of_rules_at_a_time = bridge.configuring.take(&agent, 1).await;
             let agent = bridge.agent(&agent).await?;
             agent.check_active()?;
             let record = bridge.store.pending(&id).await?.filter(|record| record.agent == agent.id);

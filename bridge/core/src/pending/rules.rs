@@ -55,7 +55,7 @@ impl Bridge {
         is_admin: bool,
         chosen: impl Fn(&Remembered) -> bool,
     ) -> Result<usize, Error> {
-        let _one_change_at_a_time = self.configuring.lock().await;
+        let _one_change_at_a_time = self.configuring.take(agent, 1).await;
         let (forgotten, kept): (Vec<_>, _) = self
             .agent(agent)
             .await?

@@ -233,12 +233,12 @@ impl Bridge {
         shared.map(|(name, secret)| (name.0.clone(), secret.value.clone())).collect()
     }
 
-    async fn change_secrets(
+    pub(crate) async fn change_secrets(
         &self,
         agent: &AgentId,
         change: impl FnOnce(&mut Agent) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let _one_change_at_a_time = self.configuring.lock().await;
+        let _one_change_at_a_time = self.configuring.take(agent, 1).await;
         let mut agent = self.agent(agent).await?;
         change(&mut agent)?;
         Ok(self
