@@ -15,6 +15,7 @@ use crate::permissions::Cause;
 use crate::plan::Plan;
 use crate::queue::Work;
 use crate::store::{Change, Commit, StoreError};
+use crate::tools::arguments::is_within;
 use crate::turn::{Turn, TurnId, TurnStatus};
 use crate::{Bridge, Error};
 
@@ -111,9 +112,7 @@ impl Bridge {
                     closure.closing.outcome = if is_allowed { Outcome::Allowed } else { Outcome::Denied };
                     closure.closing.decision = Some(decision);
                 }
-                (Request::Question(_), Answer::Text(text))
-                    if (1..=MAX_ANSWER_BYTES).contains(&text.trim().len()) =>
-                {
+                (Request::Question(_), Answer::Text(text)) if is_within(&text, MAX_ANSWER_BYTES) => {
                     closure.closing.answer = Some(agent.secrets.redactor().text(text));
                 }
                 (Request::Question(_), _) => {

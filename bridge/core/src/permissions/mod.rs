@@ -268,10 +268,11 @@ fn fit_to_remember(patterns: Vec<Pattern>) -> Option<Vec<Pattern>> {
     let mut distinct = Vec::new();
     for pattern in patterns {
         if !distinct.contains(&pattern) {
+            if distinct.len() == MAX_PATTERNS_IN_AN_ANSWER || pattern.as_str().len() > MAX_PATTERN_BYTES {
+                return None;
+            }
             distinct.push(pattern);
         }
     }
-    let fits = distinct.len() <= MAX_PATTERNS_IN_AN_ANSWER
-        && distinct.iter().all(|pattern| pattern.as_str().len() <= MAX_PATTERN_BYTES);
-    fits.then_some(distinct)
+    Some(distinct)
 }

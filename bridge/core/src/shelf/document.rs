@@ -1,6 +1,6 @@
 //! Markdown with front matter, as skills and profiles are written for this and other products.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use gangway_protocol::text;
 use serde_json::{Value, json};
@@ -150,7 +150,7 @@ pub(crate) fn tool_names(list: &str) -> Vec<String> {
         depth = (depth + usize::from(next == '(')).saturating_sub(usize::from(next == ')'));
         if is_outside && !",[]\"'".contains(next) { next } else { ' ' }
     };
-    let mut names = Vec::new();
+    let (mut names, mut seen) = (Vec::new(), HashSet::new());
     for word in list.chars().map(outside_brackets).collect::<String>().split_whitespace() {
         let (sign, word) = word.strip_prefix('!').map_or(("", word), |rest| ("!", rest));
         let lower = match word.strip_prefix("mcp__") {
@@ -162,7 +162,7 @@ pub(crate) fn tool_names(list: &str) -> Vec<String> {
         let ours = OTHER_NAMES.iter().find(|(other, _)| *other == word || *other == lower);
         for name in ours.map_or(&[lower.as_str()][..], |(_, ours)| ours) {
             let name = format!("{sign}{name}");
-            if !names.contains(&name) {
+            if seen.insert(name.clone()) {
                 names.push(name);
             }
         }

@@ -24,6 +24,11 @@ pub fn conform(
     conform_object(arguments, schema, "", notes)
 }
 
+/// Whether a text says something, in at most this many bytes. White space counts, since it is stored too.
+pub fn is_within(text: &str, max_bytes: usize) -> bool {
+    text.len() <= max_bytes && !text.trim().is_empty()
+}
+
 fn conform_object(
     given: Map<String, Value>,
     schema: &Value,

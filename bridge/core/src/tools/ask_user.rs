@@ -2,6 +2,7 @@ use gangway_protocol::tools::{Risk, Tool};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::arguments::is_within;
 use super::{BridgeTool, Work};
 use crate::pending::Question;
 
@@ -42,7 +43,6 @@ impl Tool for AskUser {
 impl BridgeTool for AskUser {
     fn work(self) -> Result<Work, String> {
         let (question, choices) = (self.question, self.choices.unwrap_or_default());
-        let is_within = |text: &str, max_bytes| (1..=max_bytes).contains(&text.trim().len());
         if !is_within(&question, MAX_QUESTION_BYTES) {
             return Err(format!("`question` takes 1 to {MAX_QUESTION_BYTES} bytes of text"));
         }

@@ -438,6 +438,9 @@ mod tests {
                 json!({"actions": [{"type": "tap"}]}),
                 "`actions[0].type` takes one of click, type",
             ),
+            ("ask_user", json!({"question": format!("{:4001}", "?")}), "`question` takes 1 to 4000 bytes"),
+            ("notify_user", json!({"text": format!("{:8001}", "!")}), "`text` takes 1 to 8000 bytes"),
+            ("subagent", json!({"task": "x", "tools": ["a ".repeat(8_001)]}), "`tools` takes at most 16000"),
             ("terminl", json!({}), "There is no tool \"terminl\". The tools are: terminal, "),
         ] {
             let problem = check(tool, given, &Settings::default()).unwrap_err();

@@ -2,6 +2,7 @@ use gangway_protocol::tools::{Offer, Risk, Tool};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::arguments::is_within;
 use super::{BridgeTool, Work};
 
 const MAX_TEXT_BYTES: usize = 8_000;
@@ -33,7 +34,7 @@ impl Tool for NotifyUser {
 
 impl BridgeTool for NotifyUser {
     fn work(self) -> Result<Work, String> {
-        let fits = (1..=MAX_TEXT_BYTES).contains(&self.text.trim().len());
+        let fits = is_within(&self.text, MAX_TEXT_BYTES);
         fits.then_some(Work::Notify(self.text))
             .ok_or_else(|| format!("`text` takes 1 to {MAX_TEXT_BYTES} bytes"))
     }

@@ -4,12 +4,16 @@ use gangway_protocol::tools::{Offer, Risk, Tool};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::arguments::is_within;
 use super::{BridgeTool, Work};
 use crate::conversation::ConversationId;
 use crate::model::Usage;
 use crate::turn::StopReason;
 
 const MAX_TASK_BYTES: usize = 100_000;
+
+/// For all the names together. They are stored with the turn, and matched against each of its calls.
+const MAX_TOOLS_BYTES: usize = 16_000;
 
 /// Hand work to a sub-agent, and get its final answer. It has your computer but knows nothing of this conversation, so say
 /// all that it needs and what to report. Several in one reply run at the same time: keep them out of each other's files.
@@ -48,7 +52,10 @@ impl Tool for Subagent {
 
 impl BridgeTool for Subagent {
     fn work(self) -> Result<Work, String> {
-        let fits = (1..=MAX_TASK_BYTES).contains(&self.task.trim().len());
+        if self.tools.iter().flatten().map(String::len).sum::<usize>() > MAX_TOOLS_BYTES {
+            return Err(format!("`tools` takes at most {MAX_TOOLS_BYTES} bytes in all: use globs"));
+        }
+        let fits = is_within(&self.task, MAX_TASK_BYTES);
         fits.then(|| Work::Delegate(Arc::new(self)))
             .ok_or_else(|| format!("`task` takes 1 to {MAX_TASK_BYTES} bytes"))
     }

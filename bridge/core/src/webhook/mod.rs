@@ -95,7 +95,9 @@ impl TryFrom<String> for WebhookUrl {
         };
         let url = Url::parse(&text).ok().filter(|url| is_fit(url) && url.as_str().len() <= MAX_URL_BYTES);
         url.map(|url| Self(url.into())).ok_or_else(|| {
-            BadValue("write it like https://app.example.com/hooks, with no user or password".to_owned())
+            BadValue(format!(
+"write it like https://app.example.com/hooks, with no user or password, in up to {MAX_URL_BYTES} bytes"
+))
         })
     }
 }
