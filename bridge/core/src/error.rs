@@ -72,6 +72,13 @@ pub enum Error {
     Crashed(#[from] tokio::task::JoinError),
 }
 
+impl Error {
+    /// Refuses what is no call of `tool`, but is held to its permissions.
+    pub(crate) fn forbidden_as(tool: &str, why: &str) -> Self {
+        Self::Forbidden(format!("this counts as a `{tool}` call, and {why}"))
+    }
+}
+
 fn list(ids: &[PendingId]) -> String {
     ids.iter().map(PendingId::as_str).collect::<Vec<_>>().join(", ")
 }

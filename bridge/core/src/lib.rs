@@ -1,7 +1,7 @@
-//! Messages, events, the turn loop and call dispatch. It knows nothing of HTTP, Docker, SQL or any vendor.
+//! Messages, events, the turn loop and call dispatch. It knows nothing of axum, Docker, SQL or any vendor.
 //!
-//! [`Bridge`] is the way in. It reaches the world through four traits: [`model::Models`],
-//! [`sandbox::Sandboxes`], [`store::Store`] and [`web::Web`].
+//! [`Bridge`] is the way in. It reaches the world through traits, chiefly [`model::Models`],
+//! [`sandbox::Sandboxes`], [`store::Store`], [`web::Web`] and [`mcp::McpClient`].
 
 pub mod addresses;
 pub mod agent;

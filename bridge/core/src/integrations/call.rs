@@ -13,7 +13,8 @@ use crate::Bridge;
 use crate::agent::Agent;
 use crate::message::ToolResult;
 use crate::reply::present;
-use crate::tools::{Checked, Scope, Task, Work, arguments};
+use crate::tools::arguments::{self, is_required};
+use crate::tools::{Checked, Scope, Task, Work};
 
 /// For all the files of one call, which are held in memory.
 const MAX_UPLOAD_BYTES: usize = 50_000_000;
@@ -57,14 +58,12 @@ pub fn check(
 
 /// Models fill what they do not need with blanks, write ids as numbers, and give one thing where a list is due.
 fn mend(given: Map<String, Value>, schema: &Value) -> Result<Map<String, Value>, String> {
-    let is_required =
-        |name: &str| schema["required"].as_array().is_some_and(|all| all.contains(&name.into()));
     let mut mended = Map::new();
     for (name, value) in given {
         let wanted = &schema["properties"][&name];
         let value = match (wanted["type"].as_str(), value) {
-            (Some(_), Value::String(text)) if text.is_empty() && !is_required(&name) => continue,
-            (Some(_), Value::Array(items)) if items.is_empty() && !is_required(&name) => continue,
+            (Some(_), Value::String(text)) if text.is_empty() && !is_required(schema, &name) => continue,
+            (Some(_), Value::Array(items)) if items.is_empty() && !is_required(schema, &name) => continue,
             // Only a list's length is harmless to lower.
             (Some("integer"), value) if name != "limit" && is_above(&value, &wanted["maximum"]) => {
                 return Err(format!("`{name}` takes {}", arguments::describe(wanted)));

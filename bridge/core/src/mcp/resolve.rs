@@ -5,12 +5,12 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use gangway_protocol::frames::Pipe;
-use url::{Url, form_urlencoded};
+use url::Url;
 
 use super::{Failure, Key, Oauth, Result, Server, ServerName, Transport};
 use crate::Bridge;
 use crate::agent::Agent;
-use crate::secrets::{Redactor, SecretName};
+use crate::secrets::{Redactor, SecretName, in_url};
 
 /// A shorter value of a header is a switch or a version, and would blot out ordinary text.
 const MIN_HIDDEN_BYTES: usize = 8;
@@ -160,10 +160,6 @@ pub(super) fn fill(
         rest = after;
     }
     Ok(filled + rest)
-}
-
-fn in_url(value: &str) -> String {
-    form_urlencoded::byte_serialize(value.as_bytes()).collect::<String>().replace('+', "%20")
 }
 
 #[cfg(test)]

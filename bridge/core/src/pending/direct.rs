@@ -51,7 +51,7 @@ impl Bridge {
                 (Preview::NAME, Preview::RISK, Preview::subject(port))
             }
         };
-        let refusal = |why: &str| Err(Error::Forbidden(format!("this counts as a `{tool}` call, and {why}")));
+        let refusal = |why: &str| Err(Error::forbidden_as(tool, why));
         let subjects = [subject];
         let permissions = agent.permissions(tool);
         let doubt = match (permissions.judge(risk, &subjects, HOME), access) {

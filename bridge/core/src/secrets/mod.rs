@@ -248,6 +248,11 @@ impl Bridge {
     }
 }
 
+/// A secret's value as it is put into a path or a query.
+pub(crate) fn in_url(value: &str) -> String {
+    url::form_urlencoded::byte_serialize(value.as_bytes()).collect::<String>().replace('+', "%20")
+}
+
 fn purpose(owner: &InstanceId) -> String {
     format!("the secrets of {owner}")
 }

@@ -88,7 +88,7 @@ impl Bridge {
             Verdict::Ask(Doubt { cause: Cause::AdminRule, .. }) => "only an admin can allow that".to_owned(),
             Verdict::Ask(_) | Verdict::Allow => return Ok(()),
         };
-        Err(Error::Forbidden(format!("this counts as a `{tool}` call, and {why}")))
+        Err(Error::forbidden_as(tool, &why))
     }
 
     /// For changing. Others that would change it wait until this is dropped.

@@ -24,6 +24,14 @@ pub fn conform(
     conform_object(arguments, schema, "", notes)
 }
 
+pub fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    schema["properties"].as_object().into_iter().flatten()
+}
+
+pub fn is_required(schema: &Value, name: &str) -> bool {
+    schema["required"].as_array().is_some_and(|names| names.iter().any(|required| required == name))
+}
+
 /// Whether a text says something, in at most this many bytes. White space counts, since it is stored too.
 pub fn is_within(text: &str, max_bytes: usize) -> bool {
     text.len() <= max_bytes && !text.trim().is_empty()
@@ -35,9 +43,6 @@ fn conform_object(
     prefix: &str,
     notes: &mut Vec<String>,
 ) -> Result<Value, String> {
-    let properties = || schema["properties"].as_object().into_iter().flatten();
-    let is_required =
-        |name: &str| schema["required"].as_array().is_some_and(|all| all.iter().any(|one| one == name));
     let mut conformed = Map::new();
     for (name, mut value) in given.into_iter().filter(|(_, value)| !value.is_null()) {
         let path = format!("{prefix}{}", text::preview(&name, 80));
@@ -45,24 +50,24 @@ fn conform_object(
             .get(&name)
             .or(schema.get("additionalProperties").filter(|all| all.is_object()))
         else {
-            let known: Vec<_> = properties().map(|(name, _)| name.as_str()).collect();
+            let known: Vec<_> = properties(schema).map(|(name, _)| name.as_str()).collect();
             return Err(format!("there is no parameter `{path}`; there are: {}", known.join(", ")));
         };
         // As JSON, a list of lines or globs would be a cell or a glob that nobody meant.
         let is_list_of_texts = value.get(0).is_some_and(Value::is_string);
         // A required text, such as a command, is too weighty to guess at.
         let is_harmless =
-            wanted["contentMediaType"] == TAKES_JSON || (!is_list_of_texts && !is_required(&name));
+            wanted["contentMediaType"] == TAKES_JSON || (!is_list_of_texts && !is_required(schema, &name));
         if wanted["type"] == "string" && !value.is_string() && is_harmless {
             value = value.to_string().into();
         }
         conformed.insert(name, conform_value(value, wanted, &path, notes)?);
     }
-    for (name, wanted) in properties() {
+    for (name, wanted) in properties(schema) {
         if conformed.contains_key(name) {
             continue;
         }
-        if is_required(name) {
+        if is_required(schema, name) {
             return Err(format!("`{prefix}{name}` is missing, and takes {}", describe(wanted)));
         }
         if let Some(default) = wanted.get("default") {

@@ -11,7 +11,7 @@ use gangway_protocol::tools::http_request::{HttpRequest, HttpRequestDetails, Met
 use http::header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, LOCATION};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response};
 use serde_json::json;
-use url::{Position, Url, form_urlencoded};
+use url::{Position, Url};
 
 use super::{BridgeTool, Scope, Task, Work};
 use crate::host_pattern::Host;
@@ -19,7 +19,7 @@ use crate::message::ToolResult;
 use crate::outbound::Confidential;
 use crate::reply::{Part, Reply, present};
 use crate::sandbox::read_whole;
-use crate::secrets::Redactor;
+use crate::secrets::{Redactor, in_url};
 
 const PLACEHOLDER: &str = "{secret}";
 /// As it stands in the path of a parsed URL.
@@ -45,7 +45,7 @@ impl Task for HttpRequest {
             Ok(found) => found,
             Err(why) => return ToolResult::error(format!("Not run: {why}.")),
         };
-        let (name, encoded) = (self.secret.as_deref().unwrap_or_default(), encoded(secret));
+        let (name, encoded) = (self.secret.as_deref().unwrap_or_default(), in_url(secret));
         // Other secrets are taken out of the result like any, and must not be out of a file, which that could ruin.
         let redactor = Redactor::new([(name, secret), (name, encoded.as_str())].into_iter());
         let exchanging = tokio::time::timeout(
@@ -92,7 +92,7 @@ async fn exchange(
     let mut redirects = 0;
     loop {
         let target = &url[Position::BeforePath..Position::AfterQuery];
-        let target = target.replace(ENCODED_PLACEHOLDER, PLACEHOLDER).replace(PLACEHOLDER, &encoded(secret));
+        let target = target.replace(ENCODED_PLACEHOLDER, PLACEHOLDER).replace(PLACEHOLDER, &in_url(secret));
         let mut request = Request::builder()
             .method(json!(call.method).as_str().unwrap_or_default())
             .uri(format!("{}{target}", &url[..Position::BeforePath]))
@@ -170,8 +170,4 @@ async fn describe(
         incomplete: None,
     };
     ToolResult { details: ToolResult::new(String::new(), &details).details, ..result }
-}
-
-fn encoded(secret: &str) -> String {
-    form_urlencoded::byte_serialize(secret.as_bytes()).collect::<String>().replace('+', "%20")
 }

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::arguments::{is_required, properties};
 use super::{Registered, Risk, Settings};
 
 /// A patch is parsed with its arguments, so not any text will do.
@@ -31,14 +32,6 @@ pub fn find(tool: &Registered) -> Vec<(Risk, Vec<String>)> {
         }
     }
     causes
-}
-
-pub fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    schema["properties"].as_object().into_iter().flatten()
-}
-
-pub fn is_required(schema: &Value, name: &str) -> bool {
-    schema["required"].as_array().is_some_and(|names| names.iter().any(|required| required == name))
 }
 
 /// A value that the schema takes, with only what it requires.

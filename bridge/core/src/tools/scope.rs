@@ -57,8 +57,7 @@ impl Scope<'_> {
             Verdict::Ask(_) => Some("that needs approval: call it yourself".to_owned()),
             Verdict::Deny(reason) => Some(reason),
         };
-        refusal
-            .map_or(Ok(()), |why| Err(Error::Forbidden(format!("this counts as a `{tool}` call, and {why}"))))
+        refusal.map_or(Ok(()), |why| Err(Error::forbidden_as(tool, &why)))
     }
 
     /// A whole file, if the agent may read it unasked.
