@@ -95,9 +95,8 @@ impl TryFrom<String> for WebhookUrl {
         };
         let url = Url::parse(&text).ok().filter(|url| is_fit(url) && url.as_str().len() <= MAX_URL_BYTES);
         url.map(|url| Self(url.into())).ok_or_else(|| {
-            BadValue(format!(
-"write it like https://app.example.com/hooks, with no user or password, in up to {MAX_URL_BYTES} bytes"
-))
+            let advice = "write it like https://app.example.com/hooks, with no user or password";
+            BadValue(format!("{advice}, in up to {MAX_URL_BYTES} bytes"))
         })
     }
 }
