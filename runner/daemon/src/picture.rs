@@ -2,6 +2,8 @@
 
 use std::io::Cursor;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use gangway_protocol::result::{Image, ImageType};
 use image::codecs::jpeg::JpegEncoder;
 use image::imageops::FilterType;
@@ -79,6 +81,12 @@ pub fn for_model(bytes: &[u8]) -> Result<Picture, PictureError> {
     let (width, height) = if is_sideways(orientation) { (height, width) } else { (width, height) };
     let (image, shown) = encode_to_fit(shown, format)?;
     Ok(Picture { image, width, height, shown_width: shown.width(), shown_height: shown.height() })
+}
+
+/// [`for_model`] for a file in base64, which may be broken into lines. `None` if it cannot be read. This blocks.
+pub fn from_base64(base64: &str) -> Option<Image> {
+    let file = BASE64_STANDARD.decode(base64.split_whitespace().collect::<String>()).ok()?;
+    Some(for_model(&file).ok()?.image)
 }
 
 fn format_of(bytes: &[u8]) -> Option<ImageFormat> {

@@ -9,12 +9,12 @@ use gangway_protocol::channel::{Channel, Receiver, Sender};
 use gangway_protocol::frames::{Pipe, PipeOutput};
 use gangway_protocol::shell::PIECE_BYTES;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::process::{ChildStdin, Command};
+use tokio::process::ChildStdin;
 use tokio::time::{sleep, timeout};
 
 use crate::resident::Resident;
-use crate::shell::{UNATTENDED, end_session, identity};
-use crate::{context, program, system};
+use crate::shell::end_session;
+use crate::{context, program};
 
 /// While a write stands still, the end of the channel goes unseen.
 const WRITE_PATIENCE: Duration = Duration::from_secs(120);
@@ -51,10 +51,9 @@ fn start(Pipe { program, arguments, environment, folder }: &Pipe) -> io::Result<
     if !folder.is_dir() {
         return Err(io::Error::other(format!("the sandbox has no folder {}", folder.display())));
     }
-    let mut command = Command::new(program);
-    command.args(arguments).envs(identity()).envs(UNATTENDED).envs(environment).current_dir(folder);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
-    system::in_new_session(&mut command);
+    let mut command = program::unattended(program);
+    command.args(arguments).envs(environment).current_dir(folder);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     Resident::new(program::spawn(&mut command).map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => {
             io::Error::other(format!("`{program}` is not in the sandbox, so install it there"))

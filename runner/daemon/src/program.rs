@@ -46,10 +46,8 @@ struct Running(Option<Child>);
 impl Context {
     /// With the agent's variables, in the conversation's folder, and in a session of its own.
     pub fn command(&self, path: impl AsRef<OsStr>) -> Command {
-        let mut command = Command::new(path);
-        command.envs(identity()).envs(UNATTENDED).envs(self.environment());
-        command.current_dir(self.working_directory()).kill_on_drop(true);
-        system::in_new_session(&mut command);
+        let mut command = unattended(path);
+        command.envs(self.environment()).current_dir(self.working_directory());
         command
     }
 
@@ -150,6 +148,14 @@ impl Drop for Running {
             tokio::spawn(async move { end(&mut child).await });
         }
     }
+}
+
+/// A program that waits for no person, leads a session of its own, and is killed when it is dropped.
+pub fn unattended(path: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(path);
+    command.envs(identity()).envs(UNATTENDED).kill_on_drop(true);
+    system::in_new_session(&mut command);
+    command
 }
 
 /// The process is the kernel's first choice when memory runs out.

@@ -36,8 +36,7 @@ impl Resident {
     /// How it ended, in sentences.
     pub async fn ending(&mut self) -> String {
         match timeout(EXIT_PATIENCE, self.child.wait()).await {
-            Ok(Ok(status)) if status.success() => "Exit code 0.".to_owned(),
-            Ok(Ok(status)) => Ending::of_long_lived(status, "", self.memory_kills).notes.join(" "),
+            Ok(Ok(status)) => Ending::of_long_lived(status, "", self.memory_kills).describe(),
             _ => "It was killed.".to_owned(),
         }
     }

@@ -88,7 +88,7 @@ impl Search {
         let _stop_when_dropped = allowance.abandoned.clone().drop_guard();
         blocking(move || {
             let search = Self::new(&name::locate(&written), allowance)
-                .map_err(|error| Failure(file::explain("search", &written, &error).message))?;
+                .map_err(|error| Failure::of_file("search", &written, &error))?;
             let working_directory = working_directory.canonicalize().unwrap_or(working_directory);
             work(&Self { working_directory, include_ignored, budget, ..search })
         })

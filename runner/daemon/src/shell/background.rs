@@ -176,7 +176,7 @@ impl State {
 
     pub fn describe(&self) -> String {
         let Some(ending) = &self.ending else { return "Running.".to_owned() };
-        let how = if ending.notes.is_empty() { "Exit code 0.".to_owned() } else { ending.notes.join(" ") };
+        let how = ending.describe();
         if self.is_over { how } else { format!("{how} Processes that it started are still running.") }
     }
 }

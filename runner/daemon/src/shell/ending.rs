@@ -33,6 +33,11 @@ impl Ending {
         Self { outcome, exit_code: None, notes: vec![note] }
     }
 
+    /// The notes, or that all went well.
+    pub fn describe(&self) -> String {
+        if self.notes.is_empty() { "Exit code 0.".to_owned() } else { self.notes.join(" ") }
+    }
+
     /// `last_words` are the end of its standard error.
     pub fn of(status: ExitStatus, last_words: &str, memory_ran_out: bool) -> Self {
         let mut notes = Vec::new();

@@ -14,7 +14,7 @@ use gangway_protocol::tools::file_list::{Entry, EntryKind, FileList, FileListDet
 use super::details::{MAX_FIELD_BYTES, json_length};
 use super::{Failure, Report, Run, blocking};
 use crate::context::Context;
-use crate::file::{self, name};
+use crate::file::name;
 
 /// A folder's names are sorted in memory, and those before `offset` are walked again.
 const MAX_WALKED_NAMES: usize = 500_000;
@@ -35,7 +35,7 @@ impl Run for FileList {
             let listing = Listing::walk(&root, &self).map_err(|error| {
                 let error =
                     if root.is_file() { io::Error::other("it is a file. Use `file_read`") } else { error };
-                Failure(file::explain("list", &root, &error).message)
+                Failure::of_file("list", &root, &error)
             })?;
             Ok(listing.report(&root, self.offset as usize, budget))
         })

@@ -24,8 +24,8 @@ impl Run for FileWrite {
         editing::exclusively(context, move |_| {
             let (path, conversation) = (name::locate(&written), conversation.as_deref());
             let may_replace = !must_have_read || machine.files_seen.contains(conversation, &path);
-            let change = write(&self, &path, may_replace)
-                .map_err(|error| Failure(file::explain("write", &path, &error).message))?;
+            let change =
+                write(&self, &path, may_replace).map_err(|error| Failure::of_file("write", &path, &error))?;
             // To add to a file is not to know what it holds.
             if !self.append || change.outcome == WriteOutcome::Created {
                 machine.files_seen.record(conversation, &path);
@@ -39,8 +39,7 @@ impl Run for FileWrite {
         let written = context.resolve(&self.file_path);
         blocking(move || {
             let path = name::locate(&written);
-            let old =
-                old_text(&path).map_err(|error| Failure(file::explain("read", &path, &error).message))?;
+            let old = old_text(&path).map_err(|error| Failure::of_file("read", &path, &error))?;
             let kept = old.as_deref().filter(|_| self.append).unwrap_or_default();
             Ok(diff::unified(&path, old.as_deref(), Some(&format!("{kept}{}", self.content))))
         })

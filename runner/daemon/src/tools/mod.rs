@@ -26,7 +26,9 @@ mod web_scrape;
 mod web_screenshot;
 mod web_snapshot;
 
+use std::io;
 use std::panic::AssertUnwindSafe;
+use std::path::Path;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -36,6 +38,7 @@ use gangway_protocol::tools::Tool;
 use serde_json::Value;
 
 use crate::context::Context;
+use crate::file;
 
 /// What a tool does in the sandbox.
 pub trait Run: Tool {
@@ -70,6 +73,13 @@ impl<D> Report<D> {
 /// Why a call could not do its work, and what to try next, in words for the model.
 #[derive(Debug)]
 pub struct Failure(pub String);
+
+impl Failure {
+    /// Why one could not `verb` a file.
+    pub fn of_file(verb: &str, path: &Path, error: &io::Error) -> Self {
+        Self(file::explain(verb, path, error).message)
+    }
+}
 
 /// Runs a call to its one result, whatever the tool does.
 pub async fn run(name: &str, arguments: Value, intent: Intent, context: &Context) -> ToolResult {

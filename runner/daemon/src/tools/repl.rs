@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use gangway_protocol::result::{Image, ToolResult};
 use gangway_protocol::text;
 use gangway_protocol::tools::repl::{Repl, ReplDetails, ReplOutcome};
@@ -137,7 +135,7 @@ async fn images(figures: Vec<String>, left_out: usize, context: &Context) -> Vec
         return Vec::new();
     }
     let total = figures.len().saturating_add(left_out);
-    let decode = |figure: String| Some(picture::for_model(&BASE64_STANDARD.decode(figure).ok()?).ok()?.image);
+    let decode = |figure: String| picture::from_base64(&figure);
     let images: Vec<_> =
         blocking(move || figures.into_iter().take(ToolResult::MAX_IMAGES).filter_map(decode).collect()).await;
     let advice = if images.len() < total { " Draw fewer or smaller ones to see the rest." } else { "" };

@@ -26,8 +26,7 @@ impl Run for SendFile {
             let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
             remove_old(&copies);
             let copy = copies.join(id.as_str()).join(&name);
-            let size = set_aside(&path, &copy)
-                .map_err(|error| Failure(file::explain("send", &path, &error).message))?;
+            let size = set_aside(&path, &copy).map_err(|error| Failure::of_file("send", &path, &error))?;
             let content = format!("Sent {} ({}) to the user.", name::show(&path), text::size(size));
             let caption = caption.filter(|caption| !caption.is_empty());
             Ok(Report::new(content, SentFile { name, path: name::show(copy), size, caption }))

@@ -46,9 +46,7 @@ impl Run for WebClickExtract {
 
         let (failed_step, outcome) = match failed {
             Some((number, why)) => (Some(number), why),
-            None => {
-                (None, format!("Did {} {}.", steps.len(), if steps.len() == 1 { "step" } else { "steps" }))
-            }
+            None => (None, format!("Did {}.", text::counted(steps.len(), "step"))),
         };
         // After a failure the whole page is of more use than the part that success would have filled.
         let reading = async {

@@ -65,8 +65,7 @@ fn destination(output_path: Option<&str>, context: &Context) -> Result<PathBuf, 
 }
 
 fn save_and_show(path: &Path, saved: &Screenshot, top: Option<&Screenshot>) -> Result<Image, Failure> {
-    file::write_atomically(path, &saved.png)
-        .map_err(|error| Failure(file::explain("write", path, &error).message))?;
+    file::write_atomically(path, &saved.png).map_err(|error| Failure::of_file("write", path, &error))?;
     let picture = picture::for_model(&top.unwrap_or(saved).png)
         .map_err(|error| Failure(format!("Saved {}, but it cannot be shown: {error}.", path.display())))?;
     Ok(picture.image)

@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use gangway_protocol::result::{Image, ToolResult};
+use gangway_protocol::result::ToolResult;
 use gangway_protocol::text;
 use gangway_protocol::tools::file_read::{FileKind, FileRead, FileReadDetails};
 use serde::Deserialize;
@@ -71,7 +69,7 @@ impl Notebook {
             let images = shown
                 .iter()
                 .take(ToolResult::MAX_IMAGES)
-                .filter_map(|(_, figure)| decode_figure(figure))
+                .filter_map(|(_, figure)| picture::from_base64(figure))
                 .collect();
             let mut reading = Reading { images, ..report(excerpt, details) };
             if reading.images.len() < shown.len().min(ToolResult::MAX_IMAGES) {
@@ -174,11 +172,6 @@ fn joined(text: &Value) -> String {
         Value::Array(lines) => lines.iter().filter_map(Value::as_str).collect(),
         other => other.as_str().unwrap_or_default().to_owned(),
     }
-}
-
-fn decode_figure(base64: &str) -> Option<Image> {
-    let file = BASE64_STANDARD.decode(base64.split_whitespace().collect::<String>()).ok()?;
-    Some(picture::for_model(&file).ok()?.image)
 }
 
 #[cfg(test)]

@@ -16,7 +16,7 @@ use self::listing::Finding;
 use self::question::{Answer, Question};
 use super::{Failure, Report, Run, blocking};
 use crate::context::Context;
-use crate::file::{self, name};
+use crate::file::name;
 use crate::language_server::catalog::{self, Choice};
 use crate::language_server::{Server, Trouble, disk};
 use crate::resident;
@@ -36,8 +36,7 @@ impl Run for Lsp {
             // Servers resolve links, and would answer about a path that is not the one that was asked about.
             let read =
                 name::locate(&written).canonicalize().and_then(|path| Ok((disk::read_source(&path)?, path)));
-            let (source, path) =
-                read.map_err(|error| Failure(file::explain("read", &written, &error).message))?;
+            let (source, path) = read.map_err(|error| Failure::of_file("read", &written, &error))?;
             Ok::<_, Failure>((path, Arc::<str>::from(source)))
         })
         .await?;

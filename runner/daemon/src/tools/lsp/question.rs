@@ -167,9 +167,5 @@ fn flatten(symbols: Vec<Symbol>, parent: Option<&str>, path: &Path) -> Vec<Findi
 }
 
 fn counted(count: usize, noun: &str) -> String {
-    match count {
-        0 => format!("no {noun}s"),
-        1 => format!("1 {noun}"),
-        _ => format!("{count} {noun}s"),
-    }
+    if count == 0 { format!("no {noun}s") } else { text::counted(count, noun) }
 }
