@@ -1,5 +1,6 @@
 //! Showing how a file's text changes.
 
+use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -17,14 +18,26 @@ const CONTEXT_LINES: usize = 3;
 /// How much of a long line is shown on each side of its change.
 const CONTEXT_BYTES: usize = 120;
 
+/// To compare lines costs memory for each.
+const MAX_LINES: usize = 2_000_000;
+
+/// Refuses a text that has too many lines to compare.
+pub fn check_length(text: &str) -> io::Result<()> {
+    if memchr::memchr_iter(b'\n', text.as_bytes()).count() >= MAX_LINES {
+        return Err(io::Error::other(format!("the limit is {MAX_LINES} lines. Use `terminal`")));
+    }
+    Ok(())
+}
+
 /// A unified diff, which is empty if nothing changes. `None` stands for a file that does not exist. This blocks.
-pub fn unified(path: &Path, old: Option<&str>, new: Option<&str>) -> String {
-    TextDiff::configure()
+pub fn unified(path: &Path, old: Option<&str>, new: Option<&str>) -> io::Result<String> {
+    old.into_iter().chain(new).try_for_each(check_length)?;
+    Ok(TextDiff::configure()
         .timeout(PATIENCE)
         .diff_lines(old.unwrap_or_default(), new.unwrap_or_default())
         .unified_diff()
         .header(&label(old.and(Some(path))), &label(new.and(Some(path))))
-        .to_string()
+        .to_string())
 }
 
 /// The two lines before a file's [`hunks`].
@@ -94,4 +107,19 @@ fn around_change(line: &str, other: &str) -> String {
         false => "…",
     };
     [before, near_start, changed, near_end, after].concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_text_with_too_many_lines_is_not_compared() {
+        assert!(check_length(&"\n".repeat(MAX_LINES - 1)).is_ok());
+        let long = "\n".repeat(MAX_LINES);
+        for (old, new) in [(Some(long.as_str()), None), (None, Some(long.as_str()))] {
+            let error = unified(Path::new("/file"), old, new).unwrap_err();
+            assert!(error.to_string().contains("2000000 lines"), "{error}");
+        }
+    }
 }

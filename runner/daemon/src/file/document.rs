@@ -8,10 +8,8 @@ use encoding_rs::{Encoding, UTF_8, UTF_16LE};
 use gangway_protocol::tools::file_read::LineEnding;
 
 use super::Content;
+use crate::diff;
 use crate::encoding::{BYTE_ORDER_MARK, TextEncoding};
-
-/// To compare lines costs memory for each.
-const MAX_LINES: usize = 2_000_000;
 
 pub struct Document {
     pub(super) bytes: Vec<u8>,
@@ -52,11 +50,8 @@ impl Document {
             Decoder { encoding, lone_cr_ends_lines, text, widths, has_invalid_bytes, is_after_cr };
         decoder.decode(bytes.strip_prefix(&*encoding.mark()).unwrap_or(&bytes));
         let Decoder { text, widths, has_invalid_bytes, .. } = decoder;
-        let document = Self { bytes, encoding, text, widths, has_invalid_bytes, lone_cr_ends_lines };
-        if document.line_at(document.text.len()) > MAX_LINES {
-            return Err(io::Error::other(format!("the limit is {MAX_LINES} lines. Use `terminal`")));
-        }
-        Ok(document)
+        diff::check_length(&text)?;
+        Ok(Self { bytes, encoding, text, widths, has_invalid_bytes, lone_cr_ends_lines })
     }
 
     pub fn text(&self) -> &str {

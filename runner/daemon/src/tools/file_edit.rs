@@ -88,6 +88,7 @@ pub(super) fn edit(call: &FileEdit, before: Document) -> io::Result<Edit> {
         editing::refuse_cut_text("`new_string`", &new)?;
     }
     check_places(call, before.text(), &old, &new, &places).map_err(io::Error::other)?;
+    diff::check_length(&new)?;
     let replacements = Replacement::between(&old, &new);
     let after =
         before.replace(places.iter().flat_map(|place| replacements.iter().map(|one| one.moved(*place))))?;

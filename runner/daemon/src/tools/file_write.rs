@@ -41,7 +41,9 @@ impl Run for FileWrite {
             let path = name::locate(&written);
             let old = old_text(&path).map_err(|error| Failure::of_file("read", &path, &error))?;
             let kept = old.as_deref().filter(|_| self.append).unwrap_or_default();
-            Ok(diff::unified(&path, old.as_deref(), Some(&format!("{kept}{}", self.content))))
+            let new = format!("{kept}{}", self.content);
+            diff::unified(&path, old.as_deref(), Some(&new))
+                .map_err(|error| Failure::of_file("compare", &path, &error))
         })
         .await
     }

@@ -8,6 +8,7 @@ use gangway_protocol::text;
 use gangway_protocol::tools::file_read::{FileKind, FileRead, FileReadDetails};
 use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::excerpt::{Excerpt, Layout};
 use super::lines::{Place, Text};
@@ -87,8 +88,8 @@ impl Notebook {
         self.add_lines(&joined(&cell.source));
         for output in cell.outputs.unwrap_or_default() {
             self.add_lines(&format!("--- Output of cell {index} ---"));
-            if let Some(figure) = ["image/png", "image/jpeg"].iter().find_map(|kind| output.data.get(*kind)) {
-                self.figures.push((self.text.len() as u64, joined(figure)));
+            if let Some(figure) = output.first_of(["image/png", "image/jpeg"]) {
+                self.figures.push((self.text.len() as u64, figure));
                 self.add_lines("(an image)");
                 continue;
             }
@@ -140,21 +141,25 @@ struct Cell {
 #[serde(default)]
 struct Output {
     text: Value,
-    /// The same thing in several media types.
-    data: BTreeMap<String, Value>,
+    /// The same thing in several media types. Parsed, a chart's numbers would take many times their size.
+    data: BTreeMap<String, Box<RawValue>>,
     ename: Option<String>,
     evalue: String,
     traceback: Vec<String>,
 }
 
 impl Output {
+    /// The text of the first of these media types that it has.
+    fn first_of(&self, kinds: [&str; 2]) -> Option<String> {
+        let json = kinds.into_iter().find_map(|kind| self.data.get(kind))?;
+        Some(joined(&serde_json::from_str::<Value>(json.get()).ok()?))
+    }
+
     fn printed(&self) -> String {
         let printed = if let Some(name) = &self.ename {
             format!("{name}: {}\n{}", self.evalue, self.traceback.join("\n"))
-        } else if let Some(text) =
-            ["text/markdown", "text/plain"].iter().find_map(|kind| self.data.get(*kind))
-        {
-            joined(text)
+        } else if let Some(text) = self.first_of(["text/markdown", "text/plain"]) {
+            text
         } else if let Some(kind) = self.data.keys().next() {
             format!("({kind}, not shown)")
         } else {
@@ -179,6 +184,15 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn data_that_is_not_shown_is_not_parsed() {
+        // A parser would refuse this depth.
+        let chart = "[".repeat(200) + &"]".repeat(200);
+        let document = r#"{"cells": [{"cell_type": "code", "outputs": [{"data": {"a/chart": CHART}}]}]}"#;
+        let notebook = Notebook::parse(&Text::rendered(document.replace("CHART", &chart))).unwrap();
+        assert!(notebook.text.ends_with("(a/chart, not shown)\n"), "{}", notebook.text);
+    }
 
     #[test]
     fn cells_come_with_their_outputs_as_plain_text() {

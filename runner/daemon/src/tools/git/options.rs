@@ -5,6 +5,9 @@ use gangway_protocol::tools::git::{Git, GitAction};
 
 use crate::tools::Failure;
 
+/// Each is looked up on disk, and all go on one command line.
+const MAX_PATHS: usize = 1_000;
+
 /// An option of another action is refused, since a `dry_run` that was passed over would push.
 pub fn check(call: &Git) -> Result<(), Failure> {
     use GitAction::*;
@@ -40,6 +43,9 @@ pub fn check(call: &Git) -> Result<(), Failure> {
             return Err(not_a_name(name, value));
         }
     }
+    if call.paths.len() > MAX_PATHS {
+        return Err(Failure(format!("`paths` takes at most {MAX_PATHS}. Name their folders instead.")));
+    }
     if call.paths.iter().any(|path| path.is_empty() || path.contains('\0')) {
         return Err(Failure("Each of `paths` must be the name of a file or folder.".to_owned()));
     }
@@ -55,4 +61,21 @@ pub fn not_a_name(parameter: &str, value: &str) -> Failure {
         "`{parameter}` takes the name of one {parameter}, which {:?} is not.",
         text::preview(value, 200)
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_path_past_the_limit_is_refused() {
+        let with_paths = |count: usize| -> Git {
+            let paths = vec!["file"; count];
+            serde_json::from_value(json!({"action": "status", "paths": paths})).unwrap()
+        };
+        assert!(check(&with_paths(MAX_PATHS)).is_ok());
+        assert!(check(&with_paths(MAX_PATHS + 1)).unwrap_err().0.contains("at most 1000"));
+    }
 }

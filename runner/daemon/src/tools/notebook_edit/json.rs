@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use serde_json::ser::{PrettyFormatter, Serializer};
 use serde_json::value::RawValue;
@@ -78,11 +78,20 @@ impl Container {
         serde_json::from_str(&self.member(key)?.json).ok()
     }
 
-    /// A new key goes where sorting would put it, since Jupyter sorts them.
+    /// How many items a member has, if it is a list. Counting takes no memory.
+    pub fn length_of(&self, key: &str) -> Option<usize> {
+        self.get::<Vec<IgnoredAny>>(key).map(|items| items.len())
+    }
+
+    /// A member that has this value already keeps its text.
     pub fn set(&mut self, key: &str, value: &Value, style: &Style) {
-        if self.get::<Value>(key).as_ref() == Some(value) {
-            return;
+        if self.get::<Value>(key).as_ref() != Some(value) {
+            self.overwrite(key, value, style);
         }
+    }
+
+    /// Does not parse the old value. A new key goes where sorting would put it, since Jupyter sorts them.
+    pub fn overwrite(&mut self, key: &str, value: &Value, style: &Style) {
         if self.member(key).is_none() {
             let space = self.items.last().map_or("", Item::space);
             let lead = format!("{space}{}:{}", Value::from(key), if space.is_empty() { "" } else { " " });

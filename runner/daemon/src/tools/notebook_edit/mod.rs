@@ -61,7 +61,9 @@ impl Run for NotebookEdit {
 }
 
 fn edit(call: &NotebookEdit, path: &Path) -> io::Result<(Document, CellChange)> {
-    editing::refuse_cut_text("`source`", call.source.as_deref().unwrap_or_default())?;
+    let source = call.source.as_deref().unwrap_or_default();
+    editing::refuse_cut_text("`source`", source)?;
+    diff::check_length(source)?;
     let before = Document::open(path)?;
     let mut notebook = Notebook::parse(before.text()).map_err(io::Error::other)?;
     let change = notebook.edit(call).map_err(io::Error::other)?;

@@ -44,11 +44,11 @@ impl Notebook {
                 "its format is {format}, and only {FORMAT} can be edited. `jupyter nbconvert` converts it"
             ));
         }
-        let cells = root.member("cells").and_then(|cells| Container::list(&cells.json).ok());
-        let cells = cells.ok_or("it is not a notebook, since it has no list `cells`")?;
-        if cells.items.len() > MAX_CELLS {
+        if root.length_of("cells").is_some_and(|count| count > MAX_CELLS) {
             return Err(format!("it has over {MAX_CELLS} cells"));
         }
+        let cells = root.member("cells").and_then(|cells| Container::list(&cells.json).ok());
+        let cells = cells.ok_or("it is not a notebook, since it has no list `cells`")?;
         Ok(Self { style: root.style(), root, cells })
     }
 
@@ -118,12 +118,15 @@ impl Notebook {
             return Err(format!("cell {index} has this source and type already, so nothing would change"));
         }
         cell.set("cell_type", &json!(cell_type), &self.style);
-        if cell.get::<Vec<serde::de::IgnoredAny>>("outputs").is_some_and(|outputs| !outputs.is_empty()) {
+        let outputs = cell.length_of("outputs");
+        if outputs.is_some_and(|count| count > 0) {
             change.lost.push("outputs");
         }
         if cell_type == CellType::Code.as_str() {
             cell.set("execution_count", &Value::Null, &self.style);
-            cell.set("outputs", &json!([]), &self.style);
+            if outputs != Some(0) {
+                cell.overwrite("outputs", &json!([]), &self.style);
+            }
             change.lost.extend(cell.remove_member("attachments").then_some("attachments"));
         } else {
             cell.remove_member("execution_count");
@@ -192,4 +195,16 @@ impl Notebook {
 /// As Jupyter saves a source, so that line diffs of the file are readable.
 fn as_lines(source: &str) -> Value {
     source.split_inclusive('\n').collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cell_past_the_limit_is_refused() {
+        let with_cells = |count: usize| format!(r#"{{"cells": [{}]}}"#, vec!["{}"; count].join(","));
+        assert!(Notebook::parse(&with_cells(MAX_CELLS)).is_ok());
+        assert_eq!(Notebook::parse(&with_cells(MAX_CELLS + 1)).err().unwrap(), "it has over 100000 cells");
+    }
 }
