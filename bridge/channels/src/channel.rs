@@ -26,6 +26,9 @@ const FIRST_PAUSE: Duration = Duration::from_secs(1);
 /// Long enough to stay under Discord's 1,000 logins a day.
 const MAX_PAUSE: Duration = Duration::from_secs(120);
 
+/// No platform's limit lasts longer, and a wrong header must not switch a bot off until the next start.
+const MAX_WAIT: Duration = Duration::from_hours(24);
+
 const STORE_RETRY: Duration = Duration::from_secs(1);
 
 const EXPIRY_INTERVAL: Duration = Duration::from_mins(10);
@@ -140,7 +143,7 @@ async fn bear(failure: &Failure, health: &Health, backoff: &mut Backoff) -> bool
     health.failed(failure);
     match failure {
         Failure::Refused(_) => return false,
-        Failure::Wait(wait) => tokio::time::sleep(*wait).await,
+        Failure::Wait(wait) => tokio::time::sleep(MAX_WAIT.min(*wait)).await,
         _ => tokio::time::sleep(backoff.next()).await,
     }
     true

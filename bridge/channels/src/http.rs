@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use gangway_protocol::text;
+use reqwest::Response;
 use reqwest::multipart::Part;
 
 use crate::platform::{Failure, Result, Upload};
@@ -14,6 +15,9 @@ const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 pub const REQUEST_PATIENCE: Duration = Duration::from_secs(30);
 
 pub const TRANSFER_PATIENCE: Duration = Duration::from_secs(180);
+
+/// Room for the largest: a poll of 100 Telegram messages, each of full length and quoting another.
+const MAX_ANSWER_BYTES: u64 = 32_000_000;
 
 /// A client that repeats nothing by itself, and whose requests take [`REQUEST_PATIENCE`] at most unless they say otherwise.
 pub fn client() -> Result<reqwest::Client> {
@@ -27,18 +31,33 @@ pub fn client() -> Result<reqwest::Client> {
 }
 
 pub async fn download(request: reqwest::RequestBuilder, max_bytes: u64) -> Result<Bytes> {
-    let mut response = request.timeout(TRANSFER_PATIENCE).send().await?;
+    let response = request.timeout(TRANSFER_PATIENCE).send().await?;
     if !response.status().is_success() {
         return Err(Failure::Refused(format!("its server answered {}", response.status())));
     }
-    let mut file = BytesMut::new();
-    while let Some(piece) = response.chunk().await? {
-        file.extend_from_slice(&piece);
-        if file.len() as u64 > max_bytes {
-            return Err(Failure::Refused(format!("it is over the limit of {}", text::size(max_bytes))));
-        }
+    let too_large = || Failure::Refused(format!("it is over the limit of {}", text::size(max_bytes)));
+    read_up_to(response, max_bytes).await?.ok_or_else(too_large)
+}
+
+/// The body of an API's answer, whatever its status.
+pub async fn answer(response: Response) -> Result<Bytes> {
+    let too_large = || Failure::Unknown(format!("the answer is over {}", text::size(MAX_ANSWER_BYTES)));
+    read_up_to(response, MAX_ANSWER_BYTES).await?.ok_or_else(too_large)
+}
+
+/// `None` as soon as the body proves larger.
+async fn read_up_to(mut response: Response, max_bytes: u64) -> Result<Option<Bytes>> {
+    if response.content_length().is_some_and(|length| length > max_bytes) {
+        return Ok(None);
     }
-    Ok(file.freeze())
+    let mut body = BytesMut::new();
+    while let Some(piece) = response.chunk().await? {
+        if (body.len() + piece.len()) as u64 > max_bytes {
+            return Ok(None);
+        }
+        body.extend_from_slice(&piece);
+    }
+    Ok(Some(body.freeze()))
 }
 
 /// The innermost cause, which is the one that says what happened.
@@ -66,5 +85,28 @@ impl From<reqwest::Error> for Failure {
             cause if error.is_connect() => Self::Unreachable(format!("cannot connect: {cause}")),
             cause => Self::Unknown(cause),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::stream;
+    use reqwest::Body;
+
+    use super::*;
+
+    fn response(body: Body) -> Response {
+        tokio_tungstenite::tungstenite::http::Response::new(body).into()
+    }
+
+    #[tokio::test]
+    async fn a_body_is_read_only_up_to_its_limit() {
+        assert_eq!(read_up_to(response("abc".into()), 3).await.unwrap(), Some(Bytes::from("abc")));
+        assert_eq!(read_up_to(response("abcd".into()), 3).await.unwrap(), None);
+
+        let piece = Bytes::from(vec![b' '; 1_000_000]);
+        let endless = stream::repeat_with(move || Ok::<_, std::io::Error>(piece.clone()));
+        let failure = answer(response(Body::wrap_stream(endless))).await.unwrap_err();
+        assert!(matches!(failure, Failure::Unknown(why) if why.contains("over 32.0 MB")));
     }
 }

@@ -18,6 +18,9 @@ use crate::platform::{Address, Attention, Failure, Message, Press, Result};
 /// The time in which a person has `max_turns`, and is told once that they are past it.
 const TURN_WINDOW: Duration = Duration::from_mins(5);
 
+/// Commands do not count towards `max_turns`, so one is skipped while so many of its person's messages wait.
+const MAX_WAITING: usize = 1_000;
+
 /// How often a stranger is told in one chat how to be let in.
 const STRANGER_WINDOW: Duration = Duration::from_mins(10);
 
@@ -66,11 +69,6 @@ impl Intake {
         self.0.health.alive();
     }
 
-    /// Notes that the connection is down while the adapter mends it.
-    pub fn interrupted(&self, why: &str) {
-        self.0.health.failed(&Failure::Unreachable(why.to_owned()));
-    }
-
     /// How far an earlier connection got, even one of an earlier bridge.
     pub async fn position<T: DeserializeOwned>(&self) -> Result<Option<T>> {
         Ok(self.0.note("position").await?)
@@ -114,10 +112,9 @@ impl Channel {
         // With one id for a whole window, all but the first of such messages count as repeats.
         let once_in =
             |window: Duration| format!("{} {}", from.id, now().as_second().unsigned_abs() / window.as_secs());
-        let turns = self.mailbox.count_incoming(&self.bot, &from.id, now() - TURN_WINDOW).await?;
         let (standing, id) = if !is_allowed {
             (Standing::Stranger, format!("stranger {} {}", place.chat, once_in(STRANGER_WINDOW)))
-        } else if turns >= self.config.max_turns().into() && !is_command {
+        } else if self.is_too_fast(&from.id, is_command).await? {
             (Standing::TooFast, format!("too fast {}", once_in(TURN_WINDOW)))
         } else {
             (Standing::Allowed, format!("{} {}", place.chat, message.id))
@@ -132,6 +129,14 @@ impl Channel {
             self.queue(errand);
         }
         Ok(())
+    }
+
+    async fn is_too_fast(&self, person: &str, is_command: bool) -> std::result::Result<bool, StoreError> {
+        if is_command {
+            return Ok(self.lanes.waiting(person) >= MAX_WAITING);
+        }
+        let turns = self.mailbox.count_incoming(&self.bot, person, now() - TURN_WINDOW).await?;
+        Ok(turns >= u64::from(self.config.max_turns()))
     }
 
     fn queue(self: &Arc<Self>, errand: Errand) {

@@ -30,14 +30,14 @@ impl Channel {
 
     /// The bridge puts these in the inbox itself, so after a crash they are found again like any message.
     pub async fn deliver_unprompted(self: Arc<Self>) {
-        let (mut announcements, mut taken) = (self.bridge.mail_announcements(), HashSet::new());
+        let (mut announcements, mut taken) = (self.bridge.mail_announcements(), HashSet::<String>::new());
         loop {
             let bodies = insist(|| self.mailbox.unfinished_incoming(&self.bot)).await.unwrap_or_default();
             let waiting: Vec<UnpromptedMail> =
                 bodies.iter().filter_map(|body| from_json(body).ok()).collect();
-            taken.retain(|id| waiting.iter().any(|mail| mail.id == *id));
+            let earlier = std::mem::replace(&mut taken, waiting.iter().map(|mail| mail.id.clone()).collect());
             for mail in waiting {
-                if taken.insert(mail.id.clone()) {
+                if !earlier.contains(&mail.id) {
                     insist(|| self.take_up(&mail)).await;
                 }
             }

@@ -108,9 +108,9 @@ impl Api {
         let status = response.status();
         let retry_after =
             response.headers().get(RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse().ok());
-        let body = response.bytes().await;
+        let body = http::answer(response).await;
         if status.is_success() {
-            return Ok(body.map_err(Failure::from)?);
+            return Ok(body?);
         }
         let mut complaint: Complaint = body.ok().and_then(|body| parse(&body).ok()).unwrap_or_default();
         // A 429 without Discord's JSON comes from the firewall in front of it, and is about every request.

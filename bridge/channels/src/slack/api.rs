@@ -121,7 +121,7 @@ impl Api {
         if status.is_server_error() {
             return Err(Failure::Unknown(format!("Slack answered {status}")));
         }
-        let answer: Value = serde_json::from_slice(&response.bytes().await?).unwrap_or_default();
+        let answer: Value = serde_json::from_slice(&http::answer(response).await?).unwrap_or_default();
         if answer["ok"] == false {
             return Err(kind.failure(&answer, &headers));
         }

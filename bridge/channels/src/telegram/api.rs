@@ -103,7 +103,8 @@ impl Api {
 
     async fn fetch<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
         let response = request.send().await?;
-        let (status, body) = (response.status(), response.bytes().await?);
+        let status = response.status();
+        let body = http::answer(response).await.map_err(Error::Failed)?;
         if !status.is_success() {
             // A server that is in between may quote the URL.
             let refusal = serde_json::from_slice(&body).ok().map(|Refusal { description, parameters }| {
