@@ -60,7 +60,7 @@ impl Action for ManifestTool {
         let exchange = Exchange::new(&self.service, &order, (&self.name, tool)).await?;
         self.check_account(tool, &exchange)?;
         let outcome = perform(&exchange, tool, self.with_files(&order)).await;
-        let (redactor, warnings) = (exchange.redactor(), exchange.warnings.lock().join("; "));
+        let (redactor, warnings) = (exchange.redactor(), exchange.warnings.lock().clone());
         let mut reply = outcome.map_err(|error| redactor.text(error))?;
         let title = &self.service.manifest.title;
         reply

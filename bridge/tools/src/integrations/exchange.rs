@@ -25,6 +25,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const FIRST_WAIT: Duration = Duration::from_secs(2);
 const MAX_REPLY_BYTES: usize = 20_000_000;
 const MAX_FILE_BYTES: usize = 50_000_000;
+/// Of an error, and of all the warnings of a call.
 const MAX_MESSAGE_BYTES: usize = 1_000;
 
 /// The requests of one call.
@@ -36,7 +37,7 @@ pub struct Exchange<'a> {
     account: Account,
     credentials: Mutex<Credentials>,
     /// What successful replies have said went wrong in part.
-    pub warnings: Mutex<Vec<String>>,
+    pub warnings: Mutex<String>,
 }
 
 pub struct Received {
@@ -194,7 +195,11 @@ impl<'a> Exchange<'a> {
         reset.inspect(|reset| limits.hold(&self.account, self.tool_name, *reset));
         let says_no = reply.is_object() && errors.ok.as_ref().is_some_and(|ok| ok.holds(scope) != Ok(true));
         if status.is_success() && !says_no {
-            self.warnings.lock().extend(errors.warnings.iter().flat_map(|it| it.texts(scope)).flatten());
+            let said: Vec<String> = errors.warnings.iter().flat_map(|it| it.texts(scope)).flatten().collect();
+            if !said.is_empty() {
+                let said = self.redactor().text(said.join("; "));
+                add_warning(&mut self.warnings.lock(), &said);
+            }
             return Ok(());
         }
         let message = self.message(errors, reply);
@@ -251,9 +256,30 @@ impl<'a> Exchange<'a> {
     }
 }
 
+/// `said` is redacted already, since a cut could leave the start of a token.
+fn add_warning(warnings: &mut String, said: &str) {
+    let separator = if warnings.is_empty() { "" } else { "; " };
+    *warnings = one_line(&format!("{warnings}{separator}{said}"), MAX_MESSAGE_BYTES);
+}
+
 fn read(answer: &Answer) -> Value {
     let text = String::from_utf8_lossy(&answer.body);
     let text = text.trim_start_matches('\u{feff}');
     let json = text.trim_start().starts_with(['{', '[']).then(|| serde_json::from_str(text).ok()).flatten();
     json.unwrap_or_else(|| if text.is_empty() { Value::Null } else { text.into() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_warnings_of_a_call_are_capped_as_they_come() {
+        let mut warnings = String::new();
+        for _ in 0..MAX_MESSAGE_BYTES {
+            add_warning(&mut warnings, "It is hidden");
+            assert!(warnings.len() <= MAX_MESSAGE_BYTES);
+        }
+        assert!(warnings.starts_with("It is hidden; It is hidden; ") && warnings.ends_with('…'));
+    }
 }

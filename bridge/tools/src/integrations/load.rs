@@ -47,6 +47,8 @@ const MAX_NAME_BYTES: usize = 64;
 const MAX_SUMMARY_BYTES: usize = 200;
 /// For connecting, and for each silence afterwards.
 const PATIENCE: Duration = Duration::from_secs(60);
+/// A call's own deadline comes first. This is for the renewal of a token, which outlives its call and holds up others.
+const MAX_REQUEST_TIME: Duration = Duration::from_secs(300);
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
@@ -68,9 +70,13 @@ pub struct Sources<'a> {
 impl Catalog {
     pub fn load(sources: &Sources) -> Result<(Self, Integrations), LoadError> {
         // Redirects are followed by hand, since a credential can be in any header.
-        let client =
-            Client::builder().redirect(Policy::none()).connect_timeout(PATIENCE).read_timeout(PATIENCE);
-        let client = client.user_agent(concat!("Gangway/", env!("CARGO_PKG_VERSION"))).build()?;
+        let client = Client::builder()
+            .redirect(Policy::none())
+            .connect_timeout(PATIENCE)
+            .read_timeout(PATIENCE)
+            .timeout(MAX_REQUEST_TIME)
+            .user_agent(concat!("Gangway/", env!("CARGO_PKG_VERSION")))
+            .build()?;
         let own = sources.manifests.iter().map(|(name, text)| (name.as_str(), text.as_str()));
         let (mut services, mut integrations) = (Vec::new(), Integrations::default());
         let mut taken: Vec<_> = Tools::default().all().iter().map(|tool| tool.name.to_owned()).collect();

@@ -1,4 +1,4 @@
-//! The templates of manifests, such as `{user.login|json ?? 'nobody'}`.
+//! The templates of manifests, such as `{user.login|head:40 ?? 'nobody'}`.
 //!
 //! A value is put in its place and never read as a template, so a model's text stays text. What is absent takes the
 //! text, the field or the table around it along, which is how optional parameters are left out.
