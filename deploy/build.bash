@@ -1,4 +1,4 @@
-# What deploy/up, tests/run, tests/bench, .ci/run and the bridge's Dockerfile share: getting the tools, and building Gangway.
+# What the scripts in deploy, tests and .ci, and the bridge's Dockerfile, share: getting the tools, and building Gangway.
 # On macOS deploy/up reads this with bash 3.2 and no GNU tools, and goes on to Compose.
 # shellcheck shell=bash
 
@@ -45,12 +45,28 @@ install_packages() {
     fail "$what could not be installed." "Mend what apt reports above, then: sudo apt-get install $*"
 }
 
+# Keeps a Python environment of this name, with these packages, where the tests look for it.
+need_venv() {
+  local folder=${XDG_CACHE_HOME:-$HOME/.cache}/gangway/$1
+  [[ $(cat "$folder/packages" 2>/dev/null) == "${*:2}" ]] && "$folder/bin/python" -c 'import pip' && return
+  python3 -c 'import ensurepip' 2>/dev/null || install_packages "Python with venv" python3-venv
+  say "Installing ${*:2} in $folder"
+  python3 -m venv --clear "$folder"
+  "$folder/bin/python" -m pip install --quiet --disable-pip-version-check "${@:2}" >&2 ||
+    fail "${*:2} could not be installed." "Mend what pip reports above, and run this again."
+  echo "${*:2}" >"$folder/packages"
+}
+
 # All that can fail quickly, before a build that takes minutes.
 need_build_tools() {
+  need_compilers
+  need_docker
+}
+
+need_compilers() {
   is_linux ||
     fail "the runner is a Linux program, and so is built on Linux." "Run this in a Linux virtual machine, or in WSL."
   has_rust || fail "Rust $wanted_rust or newer is needed, and this machine has ${found_rust:-none}." "$(rust_remedy)"
-  need_docker
   has cc || install_packages "a C compiler" gcc libc6-dev
   [[ $(cc -print-file-name=libc.a) == /* ]] || install_packages "the static C library" libc6-dev
 }
@@ -109,22 +125,20 @@ in_checkout() {
   (cd "$checkout" && "$@")
 }
 
-# Builds the programs and the sandbox image, in the profile `debug` or `release`.
+# Builds the programs for release, and the sandbox image.
 build_gangway() {
-  build_programs "$1"
-  build_image "$CARGO_TARGET_DIR/$1/gangway"
+  build_programs release
+  build_image "$CARGO_TARGET_DIR/release/gangway"
 }
 
-# Builds the bridge, and the runner beside it.
+# Builds the bridge, and the runner beside it, in the profile `debug` or `release`.
 build_programs() {
   local profile=$1 options=(--locked)
   [[ $profile == debug ]] || options+=(--release)
   say "Building the bridge and the runner in $CARGO_TARGET_DIR/$profile. The first time takes some minutes."
   in_checkout cargo build -p gangway "${options[@]}" --jobs "$(jobs_of_megabytes 1200)"
-  # Static, to run in any image. These flags reach only the last step, so no dependency is built again for them.
   # The browser's generated protocol crate takes far more memory to compile than any other.
-  in_checkout cargo rustc -p gangway-runner "${options[@]}" --jobs "$(jobs_of_megabytes 2000)" \
-    -- -C target-feature=+crt-static -C strip=symbols
+  in_checkout cargo build -p gangway-runner "${options[@]}" --jobs "$(jobs_of_megabytes 2000)"
 }
 
 # How many compilers of this size fit at once. Cargo counts only processors, of which a small host may have many.

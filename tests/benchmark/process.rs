@@ -15,8 +15,20 @@ pub fn processor_time(process: u32) -> Duration {
     of_children + Duration::from_millis(10 * ticks)
 }
 
-/// In bytes.
-pub fn resident_memory(process: u32) -> f64 {
-    let figure = crate::table::system_fact(&format!("/proc/{process}/status"), "VmRSS").unwrap();
-    1024.0 * figure.trim_end_matches(" kB").parse::<f64>().unwrap()
+/// In bytes: `VmRSS` is what is resident, `VmHWM` the most that ever was, and `Pss` the proportional set size.
+pub fn memory(process: u32, name: &str) -> f64 {
+    let mut figures = ["status", "smaps_rollup"].into_iter();
+    let figure = figures.find_map(|file| crate::table::system_fact(&format!("/proc/{process}/{file}"), name));
+    1024.0 * figure.unwrap().trim_end_matches(" kB").parse::<f64>().unwrap()
+}
+
+pub fn descriptors(process: u32) -> f64 {
+    fs::read_dir(format!("/proc/{process}/fd")).unwrap().count() as f64
+}
+
+/// A container's runner, and then the other processes of that program. The engine must be on this host.
+pub fn runners(container: &str) -> Vec<u32> {
+    let listed = gangway_tests::docker(&["top", container, "-o", "pid,args", "--sort", "start_time"]);
+    let own = listed.lines().filter(|line| line.contains("/gangway-runner "));
+    own.map(|line| line.split_whitespace().next().unwrap().parse().unwrap()).collect()
 }

@@ -3,14 +3,14 @@
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
-use futures::{StreamExt, stream};
 use gangway_tests::bridge::Bridge;
 use gangway_tests::postgres::{Server, psql};
 use gangway_tests::provider::{Provider, Seen, Step};
 use rustix::process::Signal;
-use serde_json::json;
 
-use crate::process::{processor_time, resident_memory};
+use crate::load::make_agents;
+use crate::process::{memory, processor_time};
+use crate::table::{heading, median, row};
 
 const AGENTS: usize = 10_000;
 
@@ -58,9 +58,7 @@ pub async fn measure() {
     after.print_load_since(&before);
 
     heading(&format!("An agent, of {AGENTS}"));
-    let agents = stream::iter(0..AGENTS).map(|number| rig.owner.agent(&format!("agent-{number}")));
-    let making = agents.for_each_concurrent(SANDBOXES, async |agent| drop(agent.configure(json!({})).await));
-    let (before, after) = rig.during(making).await;
+    let (before, after) = rig.during(make_agents(&rig.owner, 0..AGENTS)).await;
     row("In the database", (after.stored_bytes - before.stored_bytes) / AGENTS as f64, "B");
     row("In its owner's memory", (after.owner_memory - before.owner_memory) / AGENTS as f64, "B");
 
@@ -112,7 +110,7 @@ impl Rig {
         Reading {
             at,
             processor,
-            owner_memory: resident_memory(processes[0]),
+            owner_memory: memory(processes[0], "VmRSS"),
             stored_bytes,
             log_bytes,
             writes,
@@ -198,15 +196,3 @@ impl Reading {
     }
 }
 
-fn median(mut figures: Vec<f64>) -> f64 {
-    figures.sort_by(f64::total_cmp);
-    figures[figures.len() / 2]
-}
-
-fn heading(title: &str) {
-    println!("\n| {title:<48} | |\n|{:-<50}|--:|", "");
-}
-
-fn row(name: &str, figure: f64, unit: &str) {
-    println!("| {name:<48} | {figure:.2} {unit} |");
-}

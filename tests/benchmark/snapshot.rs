@@ -10,9 +10,6 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
-/// The folder in which `tests/bench` installs Playwright.
-const PLAYWRIGHT_VARIABLE: &str = "GANGWAY_PLAYWRIGHT";
-
 /// Runs on the Node.js that Playwright's package brings.
 const SCRIPT: &str = r#"(async () => {
   const { chromium } = require("/opt/driver/package");
@@ -37,14 +34,12 @@ const WORDS: &str = "the of and a to in is that for with as on by was are from r
     measured building history population district during although export granite lantern village";
 
 pub async fn measure() {
-    let playwright =
-        std::env::var(PLAYWRIGHT_VARIABLE).expect("Playwright is missing: run this with tests/bench");
     let bridge = Bridge::start().await;
     let agent = bridge.agent("snapshots");
     agent.upload("snapshot.js", SCRIPT).await;
     docker(&[
         "cp",
-        &format!("{playwright}/playwright/driver"),
+        &format!("{}/.", crate::peers::installed("driver").display()),
         &format!("{}:/opt/driver", agent.container().await),
     ]);
 

@@ -14,9 +14,6 @@ use serde_json::Value;
 
 use crate::table;
 
-/// Each sample makes and removes several containers, so these are fewer than the samples of a call.
-const MAX_SAMPLES: usize = 20;
-
 /// Lets the engine finish what the last step left it to do.
 const SETTLING: Duration = Duration::from_millis(300);
 
@@ -39,7 +36,6 @@ pub async fn measure(samples: usize) {
         ..Default::default()
     };
 
-    let samples = samples.min(MAX_SAMPLES);
     let [mut own_new, mut from_pool, mut without_pool, mut own_wake, mut wake] =
         <[Vec<Duration>; 5]>::default();
     for sample in 0..samples {

@@ -49,6 +49,7 @@ mod search;
 mod self_hosting;
 mod shell;
 mod start;
+mod stored;
 mod tenancy;
 mod terminal;
 mod turns;

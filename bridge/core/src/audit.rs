@@ -1,6 +1,8 @@
 //! The audit log: every call, and every verdict on a connection. It outlasts conversations.
 
 use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
 
 use gangway_protocol::frames::{Destination, Verdict};
 use gangway_protocol::text;
@@ -26,6 +28,9 @@ use crate::{Bridge, Error};
 const MAX_PENDING_VERDICTS: usize = 64;
 
 const MAX_HOST_BYTES: usize = 253;
+
+/// How long the endings of calls wait for each other. A sync of the disk for each would hold up the next call.
+const GATHERING_TIME: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct AuditEntry {
@@ -89,6 +94,19 @@ pub(crate) struct PendingVerdicts {
     flushing: tokio::sync::Mutex<()>,
 }
 
+/// How calls ended, on its way to the audit log. Each holds a channel of its link, which bounds them.
+#[derive(Default)]
+pub(crate) struct PendingEndings {
+    waiting: Mutex<Vec<Ending>>,
+    /// Shared until they are stored, so that a reader can wait for that.
+    under_way: Arc<tokio::sync::RwLock<()>>,
+}
+
+struct Ending {
+    changes: Vec<Change>,
+    stored: oneshot::Sender<()>,
+}
+
 impl Records {
     pub fn audit_verdict(&self, agent: &AgentId, to: &Destination, verdict: &Verdict) {
         let (verdict, reason) = match verdict {
@@ -130,22 +148,39 @@ impl Records {
 impl Bridge {
     /// Notes how a call ended without making its caller wait, and then tells the runner through `stored`. It is for
     /// a call of which the store keeps nothing else. A crash loses nothing, since the runner has the call until then.
-    pub(crate) async fn audit_in_background(&self, ending: Vec<Change>, stored: oneshot::Sender<()>) {
-        let (bridge, under_way) = (self.clone(), self.records.endings.clone().read_owned().await);
+    pub(crate) async fn audit_in_background(&self, changes: Vec<Change>, stored: oneshot::Sender<()>) {
+        let under_way = self.records.endings.under_way.clone().read_owned().await;
+        let mut waiting = self.records.endings.waiting.lock();
+        waiting.push(Ending { changes, stored });
+        if waiting.len() > 1 {
+            return;
+        }
+        let bridge = self.clone();
         self.tasks.spawn(async move {
-            match bridge.store.commit(Commit::outside_log(ending)).await {
+            tokio::time::sleep(GATHERING_TIME).await;
+            let endings = std::mem::take(&mut *bridge.records.endings.waiting.lock());
+            bridge.store_endings(endings).await;
+            drop(under_way);
+        });
+    }
+
+    async fn store_endings(&self, endings: Vec<Ending>) {
+        let all = endings.iter().flat_map(|ending| ending.changes.clone()).collect();
+        // One whose agent is deleted fails them all.
+        let are_stored = self.store.commit(Commit::outside_log(all)).await.is_ok();
+        for Ending { changes, stored } in endings {
+            match if are_stored { Ok(0) } else { self.store.commit(Commit::outside_log(changes)).await } {
                 Ok(_) => _ = stored.send(()),
                 Err(StoreError::Gone) => {}
                 Err(error) => tracing::error!(%error, "cannot note how a call ended until the next start"),
             }
-            drop(under_way);
-        });
+        }
     }
 
     pub async fn audit(&self, agent: &AgentId, span: &Span) -> Result<Vec<AuditEntry>, Error> {
         self.agent(agent).await?;
         self.records.flush_verdicts().await?;
-        drop(self.records.endings.write().await);
+        drop(self.records.endings.under_way.write().await);
         Ok(self.store.audit(agent, span).await?)
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use gangway_protocol::secure::Seed;
 
 use crate::agent::{Agent, AgentId, SandboxId};
-use crate::audit::PendingVerdicts;
+use crate::audit::{PendingEndings, PendingVerdicts};
 use crate::ownership::Ownership;
 use crate::secrets::{Secrets, Vault};
 use crate::settings::Settings;
@@ -21,8 +21,7 @@ pub struct Records {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) vault: Vault,
     pub(crate) verdicts: PendingVerdicts,
-    /// Shared by the endings of calls that are on their way to the audit log, so that a reader can wait for them.
-    pub(crate) endings: Arc<tokio::sync::RwLock<()>>,
+    pub(crate) endings: PendingEndings,
 }
 
 /// What the operator has set for the whole install.
@@ -57,7 +56,7 @@ impl Records {
             store,
             vault,
             verdicts: PendingVerdicts::default(),
-            endings: Arc::default(),
+            endings: PendingEndings::default(),
         };
         records.store.any_agent_with_secrets().await?.map(|record| records.agent_from(record)).transpose()?;
         Ok(Arc::new(records))

@@ -23,6 +23,7 @@ use async_trait::async_trait;
 use gangway_core::model::{Delta, Keys, ModelError, ModelErrorKind, ModelName, ModelRequest, Models, Reply};
 use gangway_core::usage::Payer;
 
+pub use crate::body::read_reply;
 use crate::catalog::Model;
 pub use crate::config::{ModelConfig, ProviderConfig, SetupError};
 use crate::endpoint::{Endpoint, Readiness, usual_key_name};

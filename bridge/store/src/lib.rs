@@ -13,6 +13,7 @@ mod leases;
 mod mailbox;
 mod open;
 mod queries;
+mod recent;
 mod rows;
 mod schema;
 mod services;
@@ -31,6 +32,7 @@ use self::failure::Failure;
 use self::heartbeat::Heartbeat;
 pub use self::install::{Holdings, Install};
 pub use self::open::{Member, OpenError};
+use self::recent::RecentAgents;
 use self::statement::{Statement, query};
 use self::write::Slots;
 
@@ -39,6 +41,7 @@ pub struct SqlStore {
     database: Database,
     install: String,
     epoch: Epoch,
+    recent_agents: RecentAgents,
     /// `None` for SQLite.
     sharing: Option<Sharing>,
 }

@@ -7,6 +7,7 @@ use gangway_protocol::frames::Epoch;
 use sqlx::migrate::MigrateError;
 
 use crate::heartbeat::{self, Heartbeat};
+use crate::recent::RecentAgents;
 use crate::statement::{Need, Statement, query};
 use crate::write::{Slots, run};
 use crate::{Database, DatabaseUrl, Failure, Sharing, SqlStore, rows};
@@ -55,7 +56,7 @@ impl SqlStore {
         let database = Database::open_sqlite(path).await?;
         let add = query("INSERT INTO bridges (epoch) SELECT epoch FROM install");
         let (install, epoch) = database.enter(vec![query("DELETE FROM bridges"), add]).await?;
-        Ok(Self { database, install, epoch, sharing: None })
+        Ok(Self { database, install, epoch, recent_agents: RecentAgents::new(), sharing: None })
     }
 
     /// Becomes one of the bridges of a PostgreSQL database, and keeps up its lease from now on.
@@ -75,7 +76,7 @@ impl SqlStore {
         let (install, epoch) = database.enter(entry).await?;
         let heartbeat = Heartbeat::start(url.pool(1)?, epoch);
         let sharing = Sharing { heartbeat, slots: Slots::new(member.connections) };
-        Ok(Self { database, install, epoch, sharing: Some(sharing) })
+        Ok(Self { database, install, epoch, recent_agents: RecentAgents::new(), sharing: Some(sharing) })
     }
 }
 

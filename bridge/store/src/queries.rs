@@ -24,7 +24,8 @@ pub const ENTRIES: &str = "SELECT seq, turn, body, memo FROM events WHERE agent 
 #[async_trait]
 impl Store for SqlStore {
     async fn agent(&self, id: &AgentId) -> Result<Option<AgentRecord>> {
-        self.one(query("SELECT * FROM agents WHERE id = $1").bind(id.as_str()), rows::agent).await
+        let read = self.one(query("SELECT * FROM agents WHERE id = $1").bind(id.as_str()), rows::agent);
+        if self.sharing.is_some() { read.await } else { self.recent_agents.get_or(id, read).await }
     }
 
     async fn agent_of_instance(&self, instance: &InstanceId) -> Result<Option<AgentRecord>> {

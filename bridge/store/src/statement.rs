@@ -72,6 +72,10 @@ impl Statement {
         Self { need, ..self }
     }
 
+    pub fn changes_an_agent(&self) -> bool {
+        ["UPDATE agents ", "DELETE FROM agents "].iter().any(|start| self.sql.starts_with(start))
+    }
+
     pub fn query(&self) -> Query<'static, Any, AnyArguments> {
         let bare = match &self.sql {
             Cow::Borrowed(sql) => sqlx::query(*sql),

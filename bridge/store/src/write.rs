@@ -61,11 +61,14 @@ impl SqlStore {
     }
 
     async fn transact_alone(&self, statements: &[Statement]) -> Result<Written, Failure> {
-        let mut transaction = self.database.writers.begin().await?;
+        let mut connection = self.database.writers.acquire().await?;
+        let mut transaction = connection.begin().await?;
+        self.recent_agents.set_changing(statements.iter().any(Statement::changes_an_agent));
         let own = query("SELECT 1 FROM bridges WHERE epoch = $1").bind(self.epoch.0);
         own.query().fetch_optional(&mut *transaction).await?.ok_or(StoreError::Superseded)?;
         let written = run(&mut transaction, Kind::Sqlite, statements).await?;
         transaction.commit().await?;
+        self.recent_agents.set_changing(false);
         Ok(written)
     }
 

@@ -60,6 +60,7 @@ impl Calls {
             };
         }
         let (live, output) = broadcast::channel(OUTPUT_BACKLOG);
+        let output = (!context.is_unwatched).then_some(output);
         let (cancel, finished) = Default::default();
         let call = Arc::new(KeptCall { cancel, output: live.downgrade(), finished });
         table.calls.insert(id.clone(), call.clone());
@@ -76,7 +77,7 @@ impl Calls {
             let id = context.id().clone();
             calls.finish(id, Finished { result, working_directory: context.into_new_working_directory() });
         });
-        Following { id, call, output: Some(output) }
+        Following { id, call, output }
     }
 
     /// Sends a call's output and result, and obeys the bridge, until it acknowledges or the channel ends.

@@ -10,7 +10,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::egress::{self, Egress, Mode};
 use crate::machine::Machine;
-use crate::{pod, serve, system};
+use crate::{connect, pod, serve, system};
 
 const WORKER_THREADS: usize = 2;
 
@@ -44,7 +44,7 @@ pub fn run(is_direct: bool, bridge: Option<PublicKey>) -> io::Result<()> {
         let mut stop = std::pin::pin!(system::stop_requested()?);
         let door = match bridge {
             Some(bridge) => pod::door(bridge).await?,
-            None => serve::Door::for_exec()?,
+            None => serve::Door::Socket(connect::listen()?),
         };
         tokio::spawn(serve::accept_links(door, machine.clone()));
         loop {

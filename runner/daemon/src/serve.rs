@@ -19,11 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::calls::Calls;
 use crate::machine::Machine;
-use crate::{transfer, usage};
-
-/// In the abstract namespace, where no `rm` can reach it. It must not change, since after an upgrade a newer `connect`
-/// looks for an older runner here.
-pub const SOCKET: &str = "\0gangway-runner";
+use crate::{connect, transfer, usage};
 
 /// The largest request: a `file_write` of 50 MB, with room for JSON's escapes.
 const MAX_REQUEST_BYTES: usize = 128_000_000;
@@ -57,24 +53,19 @@ pub enum Door {
 }
 
 impl Door {
-    pub fn for_exec() -> io::Result<Self> {
-        UnixListener::bind(SOCKET).map(Self::Socket)
-    }
-
-    /// Waits for a connection, and returns the check of who has made it.
-    async fn accept(&self) -> io::Result<BoxFuture<'static, io::Result<Box<dyn Transport>>>> {
-        match self {
-            Self::Socket(listener) => {
-                let socket: Box<dyn Transport> = Box::new(listener.accept().await?.0);
-                Ok(async { Ok(socket) }.boxed())
-            }
+    /// Waits for a connection, and returns the handshake that makes it a transport.
+    async fn accept(
+        &self,
+        closed: &CancellationToken,
+    ) -> io::Result<BoxFuture<'static, io::Result<Box<dyn Transport>>>> {
+        Ok(match self {
+            Self::Socket(listener) => connect::take_streams(listener.accept().await?.0, closed.clone()).boxed(),
             Self::Port { listener, identity, bridge } => {
                 let (socket, identity, bridge) =
                     (listener.accept().await?.0, identity.clone(), bridge.clone());
-                Ok(async move { timeout(HANDSHAKE_PATIENCE, identity.answer(socket, &bridge)).await? }
-                    .boxed())
+                async move { identity.answer(socket, &bridge).await }.boxed()
             }
-        }
+        })
     }
 }
 
@@ -84,27 +75,27 @@ pub async fn accept_links(door: Door, machine: Arc<Machine>) {
         Arc::new(Runner { boot: BootId::random(), machine, calls: Arc::default(), owner: Mutex::default() });
     let places = Arc::new(Semaphore::new(MAX_HANDSHAKES));
     while let Ok(place) = places.clone().acquire_owned().await {
-        let Ok(checking) = door.accept().await else {
+        let closed = CancellationToken::new();
+        let Ok(handshake) = door.accept(&closed).await else {
             tokio::time::sleep(ACCEPT_RETRY).await;
             continue;
         };
         let runner = runner.clone();
         tokio::spawn(async move {
-            let checked = checking.await;
+            let shaken = timeout(HANDSHAKE_PATIENCE, handshake).await;
             drop(place);
-            if let Ok(socket) = checked {
-                runner.start_link(socket).await;
+            if let Ok(Ok(transport)) = shaken {
+                runner.start_link(transport, closed).await;
             }
         });
     }
 }
 
 impl Runner {
-    async fn start_link(self: Arc<Self>, mut socket: impl Transport) {
-        let closed = CancellationToken::new();
+    async fn start_link(self: Arc<Self>, mut socket: impl Transport, closed: CancellationToken) {
         let greeting = link::answer_greeting(&mut socket, |hello| self.judge(&hello, &closed));
         if !matches!(timeout(HEARTBEAT_PATIENCE, greeting).await, Ok(Ok(true))) {
-            return;
+            return closed.cancel();
         }
         let runner = self.clone();
         let link = Link::start(socket, Side::Runner, closed.clone(), move |channel| {

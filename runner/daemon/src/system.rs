@@ -2,8 +2,11 @@
 
 #![allow(unsafe_code)]
 
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::FileExt;
+use std::sync::LazyLock;
 
 use rustix::process::{Pid, Signal, WaitOptions};
 use rustix::thread::CapabilitySet;
@@ -94,26 +97,35 @@ pub fn prefer_as_memory_victim(process: u32) {
 
 /// How many of the sandbox's processes the kernel has killed for lack of memory.
 pub fn memory_kills() -> u64 {
-    counter("/sys/fs/cgroup/memory.events", "oom_kill ")
-        .or_else(|| counter("/sys/fs/cgroup/memory/memory.oom_control", "oom_kill "))
-        .unwrap_or(0)
+    static FILE: LazyLock<Option<File>> =
+        LazyLock::new(|| control_file(["memory.events", "memory/memory.oom_control"]));
+    count_in(FILE.as_ref(), "oom_kill ").unwrap_or(0)
 }
 
 /// How many processes and threads could not start because of the sandbox's limit.
 pub fn refused_forks() -> u64 {
-    counter("/sys/fs/cgroup/pids.events", "max ")
-        .or_else(|| counter("/sys/fs/cgroup/pids/pids.events", "max "))
-        .unwrap_or(0)
+    static FILE: LazyLock<Option<File>> = LazyLock::new(|| control_file(["pids.events", "pids/pids.events"]));
+    count_in(FILE.as_ref(), "max ").unwrap_or(0)
 }
 
 pub fn counter(path: &str, name: &str) -> Option<u64> {
-    std::fs::read_to_string(path).ok()?.lines().find_map(|line| line.strip_prefix(name)?.parse().ok())
+    count_in(File::open(path).ok().as_ref(), name)
+}
+
+/// By its names in version 2 and version 1 of control groups. Those that every command reads are kept open.
+fn control_file(names: [&str; 2]) -> Option<File> {
+    names.into_iter().find_map(|name| File::open(format!("/sys/fs/cgroup/{name}")).ok())
+}
+
+fn count_in(file: Option<&File>, name: &str) -> Option<u64> {
+    let mut text = [0; 1_024];
+    let length = file?.read_at(&mut text, 0).ok()?;
+    str::from_utf8(&text[..length]).ok()?.lines().find_map(|line| line.strip_prefix(name)?.parse().ok())
 }
 
 /// The sandbox's memory limit in bytes.
 pub fn memory_limit() -> Option<u64> {
-    let read = |path| std::fs::read_to_string(path).ok()?.trim().parse().ok();
-    read("/sys/fs/cgroup/memory.max").or_else(|| read("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
+    count_in(control_file(["memory.max", "memory/memory.limit_in_bytes"]).as_ref(), "")
 }
 
 /// Has a command's process lead a session of its own.

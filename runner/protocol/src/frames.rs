@@ -150,6 +150,8 @@ pub struct CallContext {
     pub max_result_bytes: usize,
     pub deadline: Duration,
     pub read_before_overwrite: bool,
+    /// Whether nobody is shown its output while it runs, so that none need be sent.
+    pub is_unwatched: bool,
     /// Variables for commands. They hold secrets, which a sandbox has only while a call needs them.
     pub environment: BTreeMap<String, String>,
     pub programs: Programs,

@@ -3,6 +3,7 @@
 pub mod channel;
 pub mod destructive;
 pub mod frames;
+mod gather;
 pub mod id;
 pub mod link;
 mod pace;

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::channel::{CHUNK_BYTES, Channel, Receiver, Sender};
 use crate::frames::{Greeting, Hello};
+use crate::gather::Gathering;
 use crate::pace::Pace;
 
 /// Connections to the sandbox's own servers at once. More wait their turn.
@@ -92,7 +93,7 @@ impl Link {
             .set_max_connection_receive_window(Some(MAX_WINDOW_BYTES))
             .set_split_send_size(2 * CHUNK_BYTES);
         let (reader, writer) = tokio::io::split(transport);
-        let transport = tokio::io::join(Pace::new().limit(BufReader::new(reader)), writer).compat();
+        let transport = Gathering::new(Pace::new().limit(BufReader::new(reader)), writer).compat();
         let (requests, queue) = mpsc::channel(max_channels);
         let mut driver = Driver {
             connection: yamux::Connection::new(transport, config, mode),

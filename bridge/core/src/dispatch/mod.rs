@@ -379,9 +379,6 @@ impl<'a> Dispatch<'a> {
         let request = self.request(call.id.clone(), &call.tool, checked).await?;
         let live = Mutex::new(Live::default());
         let show = |Output { stream, text }| {
-            if self.feed.is_none() && self.sink.is_none() {
-                return;
-            }
             if let Some(text) = live.lock().admit(stream, text, &self.redactor) {
                 self.show(call, stream, text);
             }
@@ -440,6 +437,7 @@ impl<'a> Dispatch<'a> {
             working_directory: conversation.map_or_else(|| HOME.to_owned(), |known| known.working_directory),
             max_result_bytes: self.agent.settings.max_result_bytes.get() as usize,
             read_before_overwrite: self.agent.settings.read_before_overwrite,
+            is_unwatched: self.feed.is_none() && self.sink.is_none(),
             environment: self.bridge.environment(&self.agent.secrets),
             programs: self.agent.settings.programs.clone(),
             language_servers: self.agent.settings.language_servers.clone(),

@@ -76,7 +76,7 @@ pub struct Remembered {
 }
 
 /// All that decides on one agent's calls of one tool.
-pub(crate) struct Permissions<'a> {
+pub struct Permissions<'a> {
     preset: Preset,
     rules: Vec<&'a Rule>,
     remembered: Vec<&'a Remembered>,
@@ -84,7 +84,7 @@ pub(crate) struct Permissions<'a> {
 }
 
 #[derive(Debug, PartialEq)]
-pub(crate) enum Verdict {
+pub enum Verdict {
     Allow,
     Ask(Doubt),
     /// With the reason, as the end of a sentence.
@@ -93,7 +93,7 @@ pub(crate) enum Verdict {
 
 /// Why a person is asked, and what their answer can settle for good.
 #[derive(Debug, PartialEq)]
-pub(crate) struct Doubt {
+pub struct Doubt {
     pub cause: Cause,
     /// The working directory, unless the call means the same in any.
     pub folder: Option<String>,

@@ -25,7 +25,7 @@ impl RunnerBinary {
             return Ok(Self(path));
         }
         Err(DockerError::Other(format!(
-            "the runner is not at {}: build it with `deploy/up --build-only`, or set GANGWAY_RUNNER to its path",
+            "the runner is not at {}: install gangway-runner beside gangway, or set GANGWAY_RUNNER to its path",
             path.display()
         )))
     }
@@ -92,8 +92,7 @@ impl RunnerVolume {
         match tokio::time::timeout(INSTALL_PATIENCE, steps).await {
             Ok(Err(bollard::errors::Error::DockerContainerWaitError { .. })) => {
                 Err(DockerError::Other(format!(
-                    "{} does not run in a container: it must be a static Linux build for the engine's processor, \
-                 as `deploy/up --build-only` makes it",
+                    "{} does not run in a container: it must be a static Linux build for the engine's processor",
                     path.display()
                 )))
             }

@@ -14,7 +14,7 @@ use gangway_protocol::text;
 use tokio::io::AsyncRead;
 use tokio_util::io::ReaderStream;
 
-use super::serve::stop_requested;
+use super::stop_requested;
 use super::{CANCELLED, DEFAULT_AGENT};
 use crate::client::{Client, ClientError, Download};
 use crate::config::Config;

@@ -20,8 +20,8 @@ use gangway_sandbox::Fleet;
 use gangway_store::SqlStore;
 use gangway_tools::Mcp;
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 
+use super::{own_command, stop_requested};
 use crate::cluster::{self, Membership};
 use crate::config::Config;
 use crate::prometheus::Metrics;
@@ -127,16 +127,6 @@ fn with_remedy(error: StoreError) -> anyhow::Error {
     }
 }
 
-pub fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
-}
-
 /// Where this host reaches the listener.
 fn url(mut address: SocketAddr) -> String {
     if address.ip().is_unspecified() {
@@ -166,10 +156,3 @@ fn welcome(
     )
 }
 
-/// What to type to run this program.
-pub fn own_command() -> String {
-    let Ok(this) = std::env::current_exe() else { return "gangway".to_owned() };
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let on_path = std::env::split_paths(&path).find_map(|folder| folder.join("gangway").canonicalize().ok());
-    if on_path.as_ref() == Some(&this) { "gangway".to_owned() } else { this.display().to_string() }
-}

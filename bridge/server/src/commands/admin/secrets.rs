@@ -15,7 +15,7 @@ use super::output::{cell, time};
 use super::{Options, require_agent, route};
 use crate::client::Client;
 use crate::commands::CANCELLED;
-use crate::commands::serve::stop_requested;
+use crate::commands::stop_requested;
 use crate::config::Config;
 
 /// More than the bridge takes, so that it is the one to name the limit.

@@ -15,7 +15,7 @@ use gangway_sandbox::docker::Homes;
 use gangway_store::Database;
 
 use self::archive::{Name, Writer, pieces};
-use super::serve::stop_requested;
+use super::stop_requested;
 use super::{CANCELLED, build_image};
 use crate::config::Config;
 use crate::data_folder::KeyFile;

@@ -11,7 +11,7 @@ use gangway_store::SqlStore;
 
 use super::archive::{self, Checked, Name};
 use super::files_of;
-use crate::commands::serve::stop_requested;
+use crate::commands::stop_requested;
 use crate::commands::{CANCELLED, build_image};
 use crate::config::Config;
 use crate::data_folder::{DataFolder, OwnedFolder};

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use serde_json::{Map, Value};
 
 use crate::client::shell_result::ShellResult;
-use crate::commands::serve::own_command;
+use crate::commands::own_command;
 use crate::screen::{self, ACTIVE, BAD, BOLD, DIM, GOOD, WARNING, one_line};
 
 /// With its marks and a duration, a line still fits a terminal of 80 columns.

@@ -22,7 +22,7 @@ use gangway_core::pending::PendingId;
 use gangway_core::turn::StopReason;
 
 use self::turn::{Ending, Start};
-use super::serve::own_command;
+use super::own_command;
 use super::{CANCELLED, DEFAULT_AGENT};
 use crate::client::Client;
 use crate::client::pending::Waiting;

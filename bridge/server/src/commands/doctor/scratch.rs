@@ -24,7 +24,7 @@ use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::report::Report;
-use crate::commands::serve::stop_requested;
+use crate::commands::stop_requested;
 use crate::config::Config;
 use crate::engine::{Engine, Launcher};
 

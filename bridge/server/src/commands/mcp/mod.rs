@@ -25,7 +25,7 @@ use tokio_util::codec::FramedRead;
 use self::input::{Line, Lines};
 use self::relay::Relay;
 use super::DEFAULT_AGENT;
-use super::serve::stop_requested;
+use super::stop_requested;
 use crate::client::mcp::{Endpoint, own_version};
 use crate::config::Config;
 
