@@ -14,7 +14,8 @@ const COMPILER_RUNTIME: &str = "-l:libgcc_eh.a -l:libgcc.a";
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
     let is_glibc = env::var("TARGET").is_ok_and(|target| target.contains("linux-gnu"));
-    let is_static = env::var("CARGO_CFG_TARGET_FEATURE").is_ok_and(|features| features.contains("crt-static"));
+    let is_static =
+        env::var("CARGO_CFG_TARGET_FEATURE").is_ok_and(|features| features.contains("crt-static"));
     if !is_glibc || is_static {
         return Ok(());
     }

@@ -30,7 +30,8 @@ pub async fn measure(samples: usize) {
 /// Each is about 8 KB, and is headed by its path.
 pub fn pages() -> Router {
     let page = async |Path(word): Path<String>| {
-        let prose = "<p>The harbour was built of <a href=/granite>granite</a>, and its lantern still burns.</p>";
+        let prose =
+            "<p>The harbour was built of <a href=/granite>granite</a>, and its lantern still burns.</p>";
         Html(format!("<!doctype html><title>A page</title><h1>Page {word}</h1>{}", prose.repeat(90)))
     };
     Router::new().route("/{word}", get(page))

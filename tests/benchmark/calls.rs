@@ -40,6 +40,7 @@ where
 
 fn run_locally(script: &str) -> String {
     // Cargo adds its own folders to the library path, which slows the start of every program.
-    let output = Command::new("/bin/bash").args(["-c", script]).env_remove("LD_LIBRARY_PATH").output().unwrap();
+    let output =
+        Command::new("/bin/bash").args(["-c", script]).env_remove("LD_LIBRARY_PATH").output().unwrap();
     String::from_utf8(output.stdout).unwrap()
 }

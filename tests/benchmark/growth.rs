@@ -17,7 +17,8 @@ pub async fn measure(samples: usize) {
     let (small, large) = (&model.setup().start().await, &model.setup().start().await);
     make_agents(small, 0..1_000).await;
     make_agents(large, 0..10_000).await;
-    let ways = [Way::new("1,000 agents", || use_agents(small)), Way::new("10,000 agents", || use_agents(large))];
+    let ways =
+        [Way::new("1,000 agents", || use_agents(small)), Way::new("10,000 agents", || use_agents(large))];
     race("A new agent, a page of agents and a turn", &ways, Pace::OF_A_MODEL, samples).await;
 
     let [short, long] = &[small, large].map(|bridge| bridge.agent("agent-0").conversation("log"));
@@ -49,7 +50,8 @@ async fn fill(conversation: &Conversation, events: usize) {
 
 async fn use_log(conversation: &Conversation) {
     call(conversation).await;
-    let page = conversation.agent.client.get(&format!("{}/events?after=900&limit=20", conversation.path)).await;
+    let page =
+        conversation.agent.client.get(&format!("{}/events?after=900&limit=20", conversation.path)).await;
     assert_eq!(page["data"].as_array().unwrap().len(), 20);
     run_echoes(conversation, 1).await;
 }

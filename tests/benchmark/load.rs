@@ -39,13 +39,19 @@ pub async fn measure() {
     let bridge = model.setup().sandbox(&format!("max_running = {SANDBOXES}")).start().await;
     make_agents(&bridge, 0..AGENTS).await;
     let agent = |number: usize| bridge.agent(&format!("agent-{}", number % SANDBOXES));
-    stream::iter(0..SANDBOXES).for_each_concurrent(4, async |number| drop(agent(number).shell("true").await)).await;
+    stream::iter(0..SANDBOXES)
+        .for_each_concurrent(4, async |number| drop(agent(number).shell("true").await))
+        .await;
 
     let start = Instant::now();
     let turn = async |number| run_echoes(&agent(number).conversation(&fresh_word()), ROUNDS).await;
     stream::iter(0..TURNS).for_each_concurrent(TURNS_AT_ONCE, turn).await;
     heading(&format!("{AGENTS} agents, {SANDBOXES} sandboxes, {TURNS_AT_ONCE} turns at once"));
-    row(&format!("Turns of {ROUNDS} commands a second, of {TURNS}"), TURNS as f64 / start.elapsed().as_secs_f64(), "");
+    row(
+        &format!("Turns of {ROUNDS} commands a second, of {TURNS}"),
+        TURNS as f64 / start.elapsed().as_secs_f64(),
+        "",
+    );
     row("The bridge's memory at its highest", memory(bridge.process_id(), "VmHWM") / 1e6, "MB");
     row("A runner's, proportional", runners_memory(&agent(0).container().await) / 1e6, "MB");
     let log = bridge.install.log();

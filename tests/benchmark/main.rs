@@ -55,7 +55,9 @@ async fn main() {
             (None, Ok(given @ 1..)) => number = Some(given),
             _ => {
                 let names = USUAL_PARTS.map(|(name, _)| name).join(" ");
-                eprintln!("Usage: tests/bench [PART…] [SAMPLES] | scale | soak [MINUTES]\nThe parts: {names}");
+                eprintln!(
+                    "Usage: tests/bench [PART…] [SAMPLES] | scale | soak [MINUTES]\nThe parts: {names}"
+                );
                 std::process::exit(2);
             }
         }

@@ -47,7 +47,8 @@ impl Model {
 
 /// The message that has these calls made.
 pub fn script<'a>(calls: impl IntoIterator<Item = (&'a str, Value)>) -> String {
-    Value::from_iter(calls.into_iter().map(|(name, arguments)| json!({"name": name, "arguments": arguments}))).to_string()
+    Value::from_iter(calls.into_iter().map(|(name, arguments)| json!({"name": name, "arguments": arguments})))
+        .to_string()
 }
 
 /// A message for so many rounds of `echo`, and the answer that it must get.
@@ -77,13 +78,15 @@ async fn answer(Json(Request { messages, stream }): Json<Request>) -> Response {
             (json!({"role": "assistant", "content": last}), "stop")
         }
     };
-    let choice = json!({"index": 0, (if stream { "delta" } else { "message" }): message, "finish_reason": reason});
+    let choice =
+        json!({"index": 0, (if stream { "delta" } else { "message" }): message, "finish_reason": reason});
     let usage = json!({"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110});
     let reply = json!({
         "id": "reply", "object": "chat.completion", "created": 1, "model": "scripted", "choices": [choice], "usage": usage,
     });
     match stream {
-        true => ([("content-type", "text/event-stream")], format!("data: {reply}\n\ndata: [DONE]\n\n")).into_response(),
+        true => ([("content-type", "text/event-stream")], format!("data: {reply}\n\ndata: [DONE]\n\n"))
+            .into_response(),
         false => Json(reply).into_response(),
     }
 }
@@ -91,7 +94,9 @@ async fn answer(Json(Request { messages, stream }): Json<Request>) -> Response {
 impl Message {
     fn text(&self) -> String {
         match &self.content {
-            Value::Array(parts) => Vec::from_iter(parts.iter().filter_map(|part| part["text"].as_str())).join("\n"),
+            Value::Array(parts) => {
+                Vec::from_iter(parts.iter().filter_map(|part| part["text"].as_str())).join("\n")
+            }
             other => other.as_str().unwrap_or_default().to_owned(),
         }
     }

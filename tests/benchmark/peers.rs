@@ -16,7 +16,8 @@ use tokio::sync::Mutex;
 
 /// A program of the Python environment in which `tests/bench` installs the peers.
 pub fn installed(name: &str) -> PathBuf {
-    PathBuf::from(std::env::var("GANGWAY_PEERS").expect("the peers are missing: run this with tests/bench")).join(name)
+    PathBuf::from(std::env::var("GANGWAY_PEERS").expect("the peers are missing: run this with tests/bench"))
+        .join(name)
 }
 
 /// A server that runs commands, on loopback and with a key of its own.
@@ -82,7 +83,8 @@ impl Library {
     pub async fn time(&self, task: &str, expected: &str) -> Duration {
         let (input, output) = &mut *self.streams.lock().await;
         input.write_all(format!("{task}\n").as_bytes()).await.unwrap();
-        let reply: Value = serde_json::from_str(&output.next_line().await.unwrap().expect("it ended")).unwrap();
+        let reply: Value =
+            serde_json::from_str(&output.next_line().await.unwrap().expect("it ended")).unwrap();
         assert!(reply["outcome"].as_str().unwrap().contains(expected), "{reply}");
         Duration::from_secs_f64(reply["seconds"].as_f64().unwrap())
     }

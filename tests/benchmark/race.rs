@@ -38,7 +38,10 @@ impl<'a> Way<'a> {
         Self::timing_itself(name, move || time(attempt()))
     }
 
-    pub fn timing_itself<F: Future<Output = Duration> + 'a>(name: &'static str, attempt: impl Fn() -> F + 'a) -> Self {
+    pub fn timing_itself<F: Future<Output = Duration> + 'a>(
+        name: &'static str,
+        attempt: impl Fn() -> F + 'a,
+    ) -> Self {
         Self { name, attempt: Box::new(move || attempt().boxed_local()) }
     }
 }

@@ -12,8 +12,11 @@ const ROUNDS: u32 = 10;
 pub async fn measure(samples: usize) {
     let model = Model::start().await;
     let bridge = model.setup().start().await;
-    let (agent, served, built_in) =
-        (bridge.agent("rounds"), Library::start(&["pydantic-ai", &model.url()]), Library::start(&["pydantic-ai"]));
+    let (agent, served, built_in) = (
+        bridge.agent("rounds"),
+        Library::start(&["pydantic-ai", &model.url()]),
+        Library::start(&["pydantic-ai"]),
+    );
     let ways = [
         Way::timing_itself("Pydantic AI", || round_of(&served)),
         Way::timing_itself("Pydantic AI, with a function for a model", || round_of(&built_in)),

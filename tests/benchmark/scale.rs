@@ -195,4 +195,3 @@ impl Reading {
         row("The owner's memory afterwards", self.owner_memory / 1e6, "MB");
     }
 }
-

@@ -38,7 +38,9 @@ pub async fn measure(samples: usize) {
     ];
     race(&format!("{MEGABYTES} MB in"), &inward, Pace::RESTED, samples).await;
     let outward = [
-        Way::new("The exec stream", || async { assert_eq!(exec(container, "cat file", &[]).await, bytes.len()) }),
+        Way::new("The exec stream", || async {
+            assert_eq!(exec(container, "cat file", &[]).await, bytes.len())
+        }),
         Way::new("A file", || download(agent, bytes.len())),
     ];
     race(&format!("{MEGABYTES} MB out"), &outward, Pace::RESTED, samples).await;
@@ -61,10 +63,17 @@ pub async fn download(agent: &Agent, size: usize) {
 async fn exec(container: &str, script: &str, given: &[u8]) -> usize {
     let engine = Docker::connect_with_defaults().unwrap().negotiate_version().await.unwrap();
     let command = ["sh", "-c", script].map(str::to_owned).into();
-    let exec = ExecConfig { cmd: Some(command), attach_stdin: Some(true), attach_stdout: Some(true), ..Default::default() };
+    let exec = ExecConfig {
+        cmd: Some(command),
+        attach_stdin: Some(true),
+        attach_stdout: Some(true),
+        ..Default::default()
+    };
     let exec = engine.create_exec(container, exec).await.unwrap().id;
     let options = StartExecOptions { output_capacity: Some(128 << 10), ..Default::default() };
-    let StartExecResults::Attached { mut input, output } = engine.start_exec(&exec, Some(options)).await.unwrap() else {
+    let StartExecResults::Attached { mut input, output } =
+        engine.start_exec(&exec, Some(options)).await.unwrap()
+    else {
         panic!("Docker did not attach");
     };
     input.write_all(given).await.unwrap();

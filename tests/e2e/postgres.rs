@@ -44,13 +44,11 @@ async fn an_install_moves_from_sqlite_whole_in_the_middle_of_a_command_and_its_b
     let (before, ledger) = (shown(&bridge).await, client.get("/v1/usage").await["data"].clone());
 
     assert_has!(run(&bridge.install, &["migrate"], 1).await, "name the PostgreSQL database");
-    let (mut taken, url) = (Setup::default().postgres().start().await, postgres::new_store());
+    let (taken, url) = (Setup::default().postgres().start().await, postgres::new_store());
     taken.agent("other").configure(json!({})).await;
     bridge.install.set_env(DATABASE, taken.install.database().unwrap());
     assert_has!(run(&bridge.install, &["migrate"], 1).await, "a bridge is running from");
     bridge.stop(Signal::KILL);
-    assert_has!(run(&bridge.install, &["migrate"], 1).await, "is running on it");
-    taken.stop(Signal::TERM);
     assert_has!(run(&bridge.install, &["migrate"], 1).await, "it holds an install already");
 
     bridge.install.set_env(DATABASE, &url);
@@ -60,7 +58,11 @@ async fn an_install_moves_from_sqlite_whole_in_the_middle_of_a_command_and_its_b
     assert_lacks!(moved, "for-tests");
     assert_has!(run(&bridge.install, &["migrate"], 1).await, "it has been moved already");
     bridge.install.set_env(DATABASE, "");
-    assert_has!(run(&bridge.install, &["serve"], 1).await, "keeps its store in PostgreSQL");
+    for command in [&["serve"][..], &["purge", "--yes"], &["backup", "none.tar"]] {
+        assert_has!(run(&bridge.install, command, 1).await, "keeps its store in PostgreSQL");
+    }
+    bridge.install.set_env(DATABASE, &postgres::new_store());
+    assert_has!(run(&bridge.install, &["serve"], 1).await, "it does not hold the install");
     bridge.install.set_env(DATABASE, &url);
     bridge.start_again().await;
 
@@ -116,7 +118,8 @@ async fn a_database_that_cannot_be_used_is_named_without_its_password() {
         ("mysql://gangway:for-tests@127.0.0.1/gangway", "write it like postgres://"),
         ("postgres://gangway:for-tests@127.0.0.1:1/gangway", "cannot use postgres://127.0.0.1:1/gangway"),
         (&good.replace("for-tests", "for-tests-not"), "password authentication failed"),
-        (&good.replace("/gangway?", "/absent?"), "\"absent\" does not exist"),
+        (&good.replace("/gangway?", "/absent?"), "\"absent\" does not exist: make it with `createdb"),
+        (&format!("{good}&sslmod=require"), "the unknown parameter `sslmod`"),
     ] {
         let install = Setup::default().sqlite().install();
         let mut guest = install.guest();

@@ -53,7 +53,8 @@ async fn each_stored_data_folder_opens_whole_and_its_work_goes_on() {
 #[tokio::test]
 async fn so_does_one_that_this_version_writes() {
     let scratch = tempfile::tempdir().unwrap();
-    let folder = std::env::var_os("GANGWAY_KEEP_DATA").map_or_else(|| scratch.path().join("data"), Into::into);
+    let folder =
+        std::env::var_os("GANGWAY_KEEP_DATA").map_or_else(|| scratch.path().join("data"), Into::into);
     write(&folder).await;
     check(&folder).await;
 }
@@ -71,7 +72,11 @@ async fn write(folder: &Path) {
     for (method, place, body) in [
         (Method::PUT, "secrets/WORD", json!({"value": "open sesame", "env": true})),
         (Method::PUT, "memories/drink", json!({"content": "Likes thé 🍵"})),
-        (Method::PUT, "skills/tea", json!({"content": "---\nname: tea\ndescription: Brews tea\n---\nBoil.\n"})),
+        (
+            Method::PUT,
+            "skills/tea",
+            json!({"content": "---\nname: tea\ndescription: Brews tea\n---\nBoil.\n"}),
+        ),
         (Method::POST, "tasks", json!({"title": "Buy a kettle"})),
         (Method::POST, "schedules", json!({"schedule": "0 8 1 6 *", "prompt": "Brew"})),
     ] {
@@ -106,7 +111,8 @@ async fn check(folder: &Path) {
 
     provider.script([Step::text("Ran.")]);
     let pending = &record["answers"]["/pending"]["data"][0];
-    user.post(&format!("{AGENT}/pending/{}", pending["id"].as_str().unwrap()), json!({"decision": "allow"})).await;
+    user.post(&format!("{AGENT}/pending/{}", pending["id"].as_str().unwrap()), json!({"decision": "allow"}))
+        .await;
     let turn = json!({"id": pending["turn"]});
     assert_eq!(user.agent("a").conversation("waiting").wait(&turn).await["text"], "Ran.");
     assert_has!(provider.last().results[0].content, "emases nepo");
@@ -118,7 +124,10 @@ async fn answers(bridge: &Bridge) -> Value {
         answers.insert(page.to_owned(), bridge.client.get(&format!("{AGENT}{page}")).await);
     }
     // The other settings follow the defaults of the version that answers.
-    answers[""].as_object_mut().unwrap().retain(|name, _| ["id", "created_at", "overrides"].contains(&name.as_str()));
+    answers[""]
+        .as_object_mut()
+        .unwrap()
+        .retain(|name, _| ["id", "created_at", "overrides"].contains(&name.as_str()));
     answers.into()
 }
 

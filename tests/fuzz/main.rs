@@ -107,7 +107,8 @@ fn script(input: &[u8]) {
     let judge = |rules: &[Rule], remembered: &[Remembered]| {
         Permissions::new("terminal", Preset::Ask, rules, remembered).judge(Risk::Execute, &subjects, "/root")
     };
-    let rule = |decision, pattern| from_value(json!({"tool": "*", "match": pattern, "decision": decision})).unwrap();
+    let rule =
+        |decision, pattern| from_value(json!({"tool": "*", "match": pattern, "decision": decision})).unwrap();
     let rules = [rule("allow", "git *"), rule("deny", "rm -rf *")];
     if let Verdict::Ask(doubt) = judge(&rules, &[]) {
         let remember = |pattern| Remembered {

@@ -54,12 +54,12 @@ pub enum Error {
     QueueFull(usize),
     #[error(
         "nothing was done, since the bridge that has this agent cannot be reached: the operator should check the \
-         bridges' [cluster] addresses"
+         [cluster] address that the log names"
     )]
     OwnerUnreachable,
     #[error(
-        "the bridge that had this agent stopped while it was answering, so the outcome is unknown: try again, which \
-         is safe with the same Idempotency-Key"
+        "the bridge that had this agent stopped while it was answering, so the outcome is unknown: check before you \
+         repeat it, unless it had an Idempotency-Key"
     )]
     OwnerLost,
     #[error(transparent)]

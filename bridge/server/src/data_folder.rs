@@ -22,6 +22,8 @@ const STORE_LOG_INDEX: &str = "gangway.db-shm";
 const RETIRED_STORE: &str = "gangway.db.migrated";
 /// That of the last bridge to join a shared store from here. Whoever has the lock knows that it has ended.
 const EPOCH: &str = "epoch";
+/// The id of the install in a shared store that this folder belongs to.
+const SHARED_INSTALL: &str = "install";
 const ADDRESS: &str = "address";
 const SECRET_KEY: &str = "secret.key";
 const ADMIN_KEY: &str = "admin.key";
@@ -36,12 +38,13 @@ const RESTORED_INSTALL: &str = "restoring/install";
 const MIN_FREE_BYTES: u64 = 4_000_000;
 
 /// All that a bridge puts here, so that a purge can leave anything else alone.
-const OWN_FILES: [&str; 10] = [
+const OWN_FILES: [&str; 11] = [
     STORE,
     STORE_LOG,
     STORE_LOG_INDEX,
     RETIRED_STORE,
     EPOCH,
+    SHARED_INSTALL,
     ADDRESS,
     ADMIN_KEY,
     LOCAL_KEY,
@@ -96,6 +99,47 @@ impl DataFolder {
         Database::read_sqlite(&path).await.map(Some).with_context(cannot)
     }
 
+    /// Fails if this folder's install is not the one in the shared store, where every agent would seem lost.
+    pub async fn check_belongs_to(&self, shared: &Database) -> anyhow::Result<()> {
+        self.check_nothing_to_migrate().await?;
+        let Some(noted) = read_line(&self.0.join(SHARED_INSTALL)) else { return Ok(()) };
+        ensure!(
+            shared.install().await?.is_some_and(|install| install.id == noted),
+            "it does not hold the install {noted}, which {} belongs to: correct GANGWAY_DATABASE, or for another install \
+             choose another folder with GANGWAY_DATA_DIR",
+            self.0.display()
+        );
+        Ok(())
+    }
+
+    pub async fn check_nothing_to_migrate(&self) -> anyhow::Result<()> {
+        let Some(store) = self.read_store().await? else { return Ok(()) };
+        let is_used = store.is_used().await?;
+        store.close().await;
+        ensure!(
+            !is_used,
+            "`database` is set, but {} holds an install in SQLite: move it with `gangway migrate`, or choose another \
+             folder with GANGWAY_DATA_DIR",
+            self.0.display()
+        );
+        Ok(())
+    }
+
+    /// For a command that was given no database.
+    pub fn check_is_not_shared(&self) -> anyhow::Result<()> {
+        ensure!(
+            !self.is_shared(),
+            "the install in {} keeps its store in PostgreSQL: set GANGWAY_DATABASE, or for a new install choose another \
+             folder with GANGWAY_DATA_DIR",
+            self.0.display()
+        );
+        Ok(())
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.0.join(SHARED_INSTALL).exists()
+    }
+
     pub fn key(&self, key: KeyFile) -> anyhow::Result<Option<String>> {
         let path = self.0.join(key.name());
         let text =
@@ -126,7 +170,10 @@ impl DataFolder {
         match lock.try_lock() {
             Ok(()) => Ok(OwnedFolder { path, _lock: lock }),
             Err(TryLockError::WouldBlock) => {
-                bail!("a bridge is running from {}: stop it first", path.display())
+                bail!(
+                    "a bridge is running from {}: stop it first, or give a further one its own GANGWAY_DATA_DIR",
+                    path.display()
+                )
             }
             Err(TryLockError::Error(error)) => Err(error).context(format!("cannot lock {}", path.display())),
         }
@@ -134,6 +181,10 @@ impl DataFolder {
 }
 
 impl OwnedFolder {
+    pub fn as_data_folder(&self) -> DataFolder {
+        DataFolder(self.path.clone())
+    }
+
     pub async fn open_store(&self) -> anyhow::Result<SqlStore> {
         self.open(SqlStore::open_sqlite).await
     }
@@ -141,20 +192,6 @@ impl OwnedFolder {
     /// The store, without becoming its bridge.
     pub async fn open_database(&self) -> anyhow::Result<Database> {
         self.open(Database::open_sqlite).await
-    }
-
-    /// Or a bridge would start on an empty database, and seem to have lost every agent.
-    pub async fn check_nothing_to_migrate(&self) -> anyhow::Result<()> {
-        let Some(store) = DataFolder(self.path.clone()).read_store().await? else { return Ok(()) };
-        let is_used = store.is_used().await?;
-        store.close().await;
-        ensure!(
-            !is_used,
-            "`database` is set, but {} holds an install in SQLite: move it with `gangway migrate`, or choose another \
-             folder with GANGWAY_DATA_DIR",
-            self.path.display()
-        );
-        Ok(())
     }
 
     /// Puts aside a store that is closed and whole in its file, and returns its new path.
@@ -168,6 +205,10 @@ impl OwnedFolder {
 
     pub fn last_epoch(&self) -> Option<Epoch> {
         read_line(&self.path.join(EPOCH))?.parse().ok().map(Epoch)
+    }
+
+    pub fn note_shared_install(&self, install: &str) -> anyhow::Result<()> {
+        self.write_line(SHARED_INSTALL, install)
     }
 
     pub fn note_epoch(&self, epoch: Epoch) -> anyhow::Result<()> {
@@ -197,7 +238,9 @@ impl OwnedFolder {
 
     pub fn finish_restore(&self, keys: &[(KeyFile, String)]) -> anyhow::Result<()> {
         keys.iter().try_for_each(|(file, key)| self.write_line(file.name(), key))?;
-        [STORE, STORE_LOG, STORE_LOG_INDEX, EPOCH].into_iter().try_for_each(|name| self.remove(name))?;
+        [STORE, STORE_LOG, STORE_LOG_INDEX, EPOCH, SHARED_INSTALL]
+            .into_iter()
+            .try_for_each(|name| self.remove(name))?;
         fs::rename(self.path.join(RESTORING).join(STORE), self.path.join(STORE))?;
         File::open(&self.path)?.sync_all()?;
         self.end_restore()
@@ -245,11 +288,7 @@ impl OwnedFolder {
             self.restored_install().is_none(),
             "a restore into {folder} was interrupted: run `gangway restore` again"
         );
-        ensure!(
-            self.last_epoch().is_none() && (path.exists() || !self.path.join(RETIRED_STORE).exists()),
-            "the install in {folder} keeps its store in PostgreSQL: set GANGWAY_DATABASE, or for a new install choose \
-             another folder with GANGWAY_DATA_DIR"
-        );
+        self.as_data_folder().check_is_not_shared()?;
         // SQLite would make it readable by all.
         private_file().open(&path).with_context(cannot)?;
         // On a full disk, SQLite may say no more than "disk I/O error".

@@ -24,6 +24,21 @@ const POSTGRES_SETTINGS: &str = "SET idle_in_transaction_session_timeout = '5s';
     SET default_transaction_isolation = 'read committed'; SET client_min_messages = warning; \
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
+pub const URL_PARAMETERS: [&str; 12] = [
+    "application_name",
+    "dbname",
+    "host",
+    "hostaddr",
+    "options",
+    "password",
+    "port",
+    "sslcert",
+    "sslkey",
+    "sslmode",
+    "sslrootcert",
+    "user",
+];
+
 const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
 
 /// For one attempt, after which its connection counts as dead. Deleting a large agent is the longest.
@@ -123,7 +138,16 @@ impl std::str::FromStr for DatabaseUrl {
 
     fn from_str(text: &str) -> Result<Self, OpenError> {
         let url = url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "postgres" | "postgresql"));
-        url.map(Self).ok_or(OpenError::NotAUrl)
+        let url = url.ok_or(OpenError::NotAUrl)?;
+        // The driver would pass over it, and a misspelt `sslmode` would go unnoticed.
+        match url
+            .query_pairs()
+            .find(|(name, _)| !URL_PARAMETERS.contains(&&**name))
+            .map(|(name, _)| name.into_owned())
+        {
+            Some(name) => Err(OpenError::UnknownParameter(name)),
+            None => Ok(Self(url)),
+        }
     }
 }
 

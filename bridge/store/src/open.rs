@@ -6,6 +6,7 @@ use gangway_core::store::StoreError;
 use gangway_protocol::frames::Epoch;
 use sqlx::migrate::MigrateError;
 
+use crate::database::URL_PARAMETERS;
 use crate::heartbeat::{self, Heartbeat};
 use crate::recent::RecentAgents;
 use crate::statement::{Need, Statement, query};
@@ -24,13 +25,17 @@ pub enum OpenError {
         "write it like postgres://USER:PASSWORD@HOST/DATABASE, with %-escapes for any /?#@ in the password"
     )]
     NotAUrl,
+    #[error("it has the unknown parameter `{0}`; the known ones are {known}", known = URL_PARAMETERS.join(", "))]
+    UnknownParameter(String),
     #[error("its encoding is {0}: make one with `createdb --encoding UTF8 --template template0`")]
     Encoding(String),
-    #[error("the bridge at {address} has another {what}, and all bridges of one database need the same")]
+    #[error(
+        "the bridge with the cluster address {address} has another {what}, and all bridges of one database need the same"
+    )]
     Unlike { address: String, what: &'static str },
     #[error("{0}")]
     Migration(MigrateError),
-    #[error("{0}")]
+    #[error("{}", with_remedy(.0))]
     Database(sqlx::Error),
     #[error(transparent)]
     Store(#[from] StoreError),
@@ -115,7 +120,7 @@ async fn check_likeness(database: &Database, member: &Member) -> Result<(), Open
     let what = if other.key_mark == member.key_mark {
         "engine or namespace for sandboxes"
     } else {
-        "GANGWAY_SECRET_KEY"
+        "GANGWAY_SECRET_KEY (or secret.key in its data folder)"
     };
     Err(OpenError::Unlike { address: other.address, what })
 }
@@ -125,4 +130,22 @@ impl From<sqlx::Error> for OpenError {
     fn from(error: sqlx::Error) -> Self {
         Self::Database(error)
     }
+}
+
+/// Without the line of the server's own source that the driver adds.
+fn with_remedy(error: &sqlx::Error) -> String {
+    let Some(refusal) = error.as_database_error() else {
+        let is_unreached = matches!(error, sqlx::Error::Io(_));
+        return format!(
+            "{error}{}",
+            if is_unreached { ": check its address, and that its server runs" } else { "" }
+        );
+    };
+    let remedy = match refusal.code().as_deref() {
+        Some("28P01" | "28000") => ": check the user and the password in GANGWAY_DATABASE",
+        Some("3D000") => ": make it with `createdb --owner USER --encoding UTF8 --template template0`",
+        Some("42501") => ": the user must own the database",
+        _ => "",
+    };
+    format!("{}{remedy}", refusal.message())
 }

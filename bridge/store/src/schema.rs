@@ -65,6 +65,7 @@ impl Database {
         let migrator = Migrator::with_migrations(migrations.collect());
         migrator.run(&mut *connection).await.map_err(|error| match error {
             MigrateError::VersionMissing(_) => OpenError::Newer,
+            MigrateError::Execute(cause) | MigrateError::ExecuteMigration(cause, _) => cause.into(),
             other => OpenError::Migration(other),
         })
     }

@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 use futures::FutureExt;
 use gangway_protocol::link::Transport;
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
+    SendFlags,
 };
 use tokio::io::{AsyncReadExt, Interest};
 use tokio::net::unix::pipe;
@@ -54,7 +55,10 @@ pub fn listen() -> io::Result<UnixListener> {
 }
 
 /// The streams of the `connect` that has called. Its end cancels `closed`, and `closed` ends it.
-pub async fn take_streams(mut caller: UnixStream, closed: CancellationToken) -> io::Result<Box<dyn Transport>> {
+pub async fn take_streams(
+    mut caller: UnixStream,
+    closed: CancellationToken,
+) -> io::Result<Box<dyn Transport>> {
     let streams = caller.async_io(Interest::READABLE, || receive_streams(&caller)).await?;
     let [input, output] = <[OwnedFd; 2]>::try_from(streams).map_err(|_| io::ErrorKind::InvalidData)?;
     for stream in [&input, &output] {

@@ -59,7 +59,9 @@ impl Door {
         closed: &CancellationToken,
     ) -> io::Result<BoxFuture<'static, io::Result<Box<dyn Transport>>>> {
         Ok(match self {
-            Self::Socket(listener) => connect::take_streams(listener.accept().await?.0, closed.clone()).boxed(),
+            Self::Socket(listener) => {
+                connect::take_streams(listener.accept().await?.0, closed.clone()).boxed()
+            }
             Self::Port { listener, identity, bridge } => {
                 let (socket, identity, bridge) =
                     (listener.accept().await?.0, identity.clone(), bridge.clone());

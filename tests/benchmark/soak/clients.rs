@@ -44,7 +44,8 @@ async fn mixed_turn(conversation: &Conversation) {
 
 async fn cancel(conversation: &Conversation) {
     begin_long_command(conversation).await;
-    let cancelled = conversation.agent.client.post(&format!("{}/cancel", conversation.path), Value::Null).await;
+    let cancelled =
+        conversation.agent.client.post(&format!("{}/cancel", conversation.path), Value::Null).await;
     assert_eq!(cancelled["data"][0]["stop_reason"], "cancelled", "{cancelled}");
 }
 
@@ -63,10 +64,16 @@ async fn read_slowly(conversation: &Conversation) {
 /// In the middle of a turn, a call and an upload.
 async fn vanish(conversation: &Conversation) {
     let nap = json!({"command": "sleep 0.6"});
-    let endless = stream::iter([std::io::Result::Ok(Bytes::from(vec![0; 2_000_000]))]).chain(stream::pending());
-    let uploading = conversation.agent.file(Method::PUT, &conversation.id).body(Body::wrap_stream(endless)).send();
+    let endless =
+        stream::iter([std::io::Result::Ok(Bytes::from(vec![0; 2_000_000]))]).chain(stream::pending());
+    let uploading =
+        conversation.agent.file(Method::PUT, &conversation.id).body(Body::wrap_stream(endless)).send();
     let message = script([("terminal", nap.clone())]);
-    let all = futures::future::join3(conversation.say(&message), conversation.agent.call("terminal", nap), uploading);
+    let all = futures::future::join3(
+        conversation.say(&message),
+        conversation.agent.call("terminal", nap),
+        uploading,
+    );
     assert!(timeout(PAUSE, all).await.is_err());
     run_echoes(conversation, 1).await;
 }

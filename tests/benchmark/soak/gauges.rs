@@ -31,7 +31,8 @@ const IN_SANDBOX: &str = "cd /sys/fs/cgroup; cat memory.stat memory/memory.stat 
 
 pub async fn read(bridge: &Bridge, agent: &Agent) -> [f64; GAUGES.len()] {
     let (store, sandbox) = (bridge.install.folder().join("data/gangway.db"), agent.sandbox().await);
-    let mut reader = SqliteConnection::connect(&format!("sqlite://{}?mode=ro", store.display())).await.unwrap();
+    let mut reader =
+        SqliteConnection::connect(&format!("sqlite://{}?mode=ro", store.display())).await.unwrap();
     let stored: i64 = sqlx::query_scalar(STORED_BYTES).fetch_one(&mut reader).await.unwrap();
     let inside = agent.shell(IN_SANDBOX).await;
     let inside = Vec::from_iter(inside.lines().map(|figure| figure.parse::<f64>().unwrap()));

@@ -43,11 +43,15 @@ pub async fn run(minutes: usize) {
     };
     let (_, readings) = tokio::join!(working, watching);
 
-    println!("\n| Medians of {minutes} minutes and {} deeds | First third | Second | Last |\n|---|--:|--:|--:|", deeds.get());
+    println!(
+        "\n| Medians of {minutes} minutes and {} deeds | First third | Second | Last |\n|---|--:|--:|--:|",
+        deeds.get()
+    );
     let mut rising = Vec::new();
     for (index, (name, slack)) in GAUGES.into_iter().enumerate() {
         let thirds = readings.chunks(readings.len() / 3);
-        let medians = thirds.map(|third| crate::table::median(third.iter().map(|reading| reading[index]).collect()));
+        let medians =
+            thirds.map(|third| crate::table::median(third.iter().map(|reading| reading[index]).collect()));
         let [first, second, last] = Vec::from_iter(medians).try_into().unwrap();
         println!("| {name} | {first:.1} | {second:.1} | {last:.1} |");
         rising.extend((last > second * TOLERANCE + slack).then_some(name));

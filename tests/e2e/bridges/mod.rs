@@ -77,7 +77,7 @@ async fn a_bridge_that_could_not_work_with_the_others_is_refused() {
     }
     assert_has!(
         run(&first.install.guest(), &["purge", "--yes"], 1).await,
-        "a bridge is running at 127.0.0.1:"
+        "a bridge is running with the cluster address 127.0.0.1:"
     );
     assert_eq!(metric(&first, "gangway_bridges").await, 1.0);
 }

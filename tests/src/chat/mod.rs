@@ -99,7 +99,7 @@ pub fn spec(file: &str) -> Option<Value> {
         static SAID: Once = Once::new();
         let notice = "SKIPPED: the checks against vendors' specs, as GANGWAY_REFERENCE_DIR is not set";
         // Unlike `eprintln`, this is shown for a test that passes.
-        SAID.call_once(|| writeln!(std::io::stderr(), "{notice}").unwrap());
+        SAID.call_once(|| std::io::stderr().write_all(format!("{notice}\n").as_bytes()).unwrap());
         return None;
     };
     let packed =

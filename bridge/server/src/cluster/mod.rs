@@ -12,7 +12,7 @@ use axum::{Extension, Router};
 use gangway_core::Bridge;
 use gangway_core::ownership::{Ownership, Purpose};
 use gangway_core::secrets::Vault;
-use gangway_store::{DatabaseUrl, Member, SqlStore};
+use gangway_store::{Database, DatabaseUrl, Member, SqlStore};
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
@@ -49,7 +49,9 @@ impl Membership {
         vault: &Vault,
         engine: &Engine,
     ) -> anyhow::Result<Self> {
-        folder.check_nothing_to_migrate().await?;
+        let checking =
+            async { folder.as_data_folder().check_belongs_to(&Database::connect(url, 1).await?).await };
+        checking.await.with_context(|| format!("cannot use {url}"))?;
         let listener = TcpListener::bind(config.listen()).await.with_context(|| {
             format!(
                 "cannot listen for other bridges on {}; choose a free host:port with GANGWAY_CLUSTER_LISTEN",
@@ -65,6 +67,7 @@ impl Membership {
         };
         let store =
             Arc::new(SqlStore::join(url, &member).await.with_context(|| format!("cannot use {url}"))?);
+        folder.note_shared_install(store.install())?;
         folder.note_epoch(store.epoch())?;
         tracing::info!(address = member.address, database = %url, "joined the bridges");
         let ownership = Ownership::shared(store.epoch(), store.clone(), config.release_after());

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
-use gangway_store::{Database, DatabaseUrl};
+use gangway_store::{Database, DatabaseUrl, Install};
 
 use crate::config::Config;
 use crate::data_folder::KeyFile;
@@ -19,32 +19,38 @@ pub async fn run(config: Config) -> anyhow::Result<ExitCode> {
     );
     let folder = config.data_folder.take()?;
     let source = folder.open_database().await?;
-    let counts = copy(&source, &url).await.with_context(|| format!("nothing was moved to {url}"))?;
+    let install = source.install().await?.context("no bridge has run on the SQLite store")?;
+    let id = install.id.clone();
+    let counts = copy(&source, install, &url).await.with_context(|| format!("nothing was moved to {url}"))?;
     source.close_whole().await?;
     let kept = folder.retire_store()?;
+    folder.note_shared_install(&id)?;
 
     println!("Moved the store to {url}:");
     for (table, rows) in counts.into_iter().filter(|(_, rows)| *rows > 0) {
         println!("  {rows:>10}  {table}");
     }
     println!("The old store is kept as {}. Start the bridge with the same `database`.", kept.display());
-    if config.environment.secret("GANGWAY_SECRET_KEY")?.is_none()
-        && config.data_folder.key(KeyFile::Secret)?.is_some()
-    {
-        println!("Further bridges need the content of {place}/secret.key in GANGWAY_SECRET_KEY.");
+    for (file, variable) in [(KeyFile::Secret, "GANGWAY_SECRET_KEY"), (KeyFile::Admin, "GANGWAY_API_KEY")] {
+        if config.environment.secret(variable)?.is_none() && config.data_folder.key(file)?.is_some() {
+            println!("Further bridges need the content of {place}/{} in {variable}.", file.name());
+        }
     }
     Ok(ExitCode::SUCCESS)
 }
 
-async fn copy(source: &Database, url: &DatabaseUrl) -> anyhow::Result<Vec<(&'static str, u64)>> {
-    let install = source.install().await?.context("no bridge has run on the SQLite store")?;
+async fn copy(
+    source: &Database,
+    install: Install,
+    url: &DatabaseUrl,
+) -> anyhow::Result<Vec<(&'static str, u64)>> {
     let target = Database::connect(url, 1).await?;
-    if let Some(address) = target.running_bridge(None).await? {
-        bail!("the bridge at {address} is running on it: stop it first");
-    }
     // An earlier move that was cut off after its commit has left the very same store there.
     let is_repeat = target.install().await? == Some(install);
     ensure!(is_repeat || !target.is_used().await?, "it holds an install already: choose an empty database");
+    if let Some(address) = target.running_bridge(None).await? {
+        bail!("the bridge with the cluster address {address} is running on it: stop it first");
+    }
     target.migrate().await?;
     Ok(source.copy_into(&target).await?)
 }

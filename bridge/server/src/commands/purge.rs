@@ -36,6 +36,7 @@ pub async fn run(config: Config, options: Options) -> anyhow::Result<ExitCode> {
 }
 
 async fn purge_own(config: &Config) -> anyhow::Result<Option<Purged>> {
+    config.data_folder.check_is_not_shared()?;
     if !config.data_folder.has_store() {
         return Ok(None);
     }
@@ -47,12 +48,19 @@ async fn purge_own(config: &Config) -> anyhow::Result<Option<Purged>> {
 
 async fn purge_shared(config: &Config, url: &DatabaseUrl) -> anyhow::Result<Option<Purged>> {
     let database = Database::connect(url, 1).await.with_context(|| format!("cannot use {url}"))?;
-    let Some(install) = database.install().await? else { return Ok(None) };
+    let Some(install) = database.install().await? else {
+        // The folder may be a further bridge's, or the database the wrong one, and then its keys are needed.
+        ensure!(
+            !config.data_folder.is_shared(),
+            "there is no install in {url}: if it is purged, delete this data folder"
+        );
+        return Ok(None);
+    };
     let folder = config.data_folder.take()?;
     // Or its store would be erased, and its containers left.
-    folder.check_nothing_to_migrate().await?;
+    config.data_folder.check_belongs_to(&database).await?;
     if let Some(address) = database.running_bridge(folder.last_epoch()).await? {
-        bail!("a bridge is running at {address}: stop it first");
+        bail!("a bridge is running with the cluster address {address}: stop it first");
     }
     let purged = config.engine().await?.purge(&install.id).await?;
     database.erase().await?;

@@ -155,4 +155,3 @@ fn welcome(
         own_command(),
     )
 }
-

@@ -43,7 +43,7 @@ async fn back_up(config: &Config, file: &Path) -> anyhow::Result<ExitCode> {
             ensure!(database.install().await?.is_some(), "there is no install in {url}");
             database
         }
-        None => folder.read_store().await?.ok_or_else(|| {
+        None => folder.check_is_not_shared().and(folder.read_store().await)?.ok_or_else(|| {
             anyhow!(
                 "there is no install in {}: name its data folder with GANGWAY_DATA_DIR",
                 folder.0.display()

@@ -24,7 +24,7 @@ pub async fn run(mut config: Config) -> anyhow::Result<ExitCode> {
     check_channels(&config, &mut report).await;
 
     if let Some(url) = config.database().transpose() {
-        report.check("database", async { check_database(&url?).await }.await);
+        report.check("database", async { check_database(&config, &url?).await }.await);
     }
 
     let engine = report.require("engine", connect(&config).await);
@@ -37,7 +37,7 @@ pub async fn run(mut config: Config) -> anyhow::Result<ExitCode> {
         Some(cluster) => {
             report.warn(
                 "limits",
-                "Kubernetes does not enforce `pids`: set podPidsLimit for the nodes' kubelets",
+                "`pids` has no effect on Kubernetes. That is fine if the kubelets have podPidsLimit, which cannot be seen from here",
             );
             has_image = report.check("image", cluster.ensure_image(&config.defaults.settings).await);
         }
@@ -109,8 +109,9 @@ fn check_model(config: &Config, providers: &Providers, report: &mut Report) {
     }
 }
 
-async fn check_database(url: &DatabaseUrl) -> anyhow::Result<String> {
+async fn check_database(config: &Config, url: &DatabaseUrl) -> anyhow::Result<String> {
     let database = Database::connect(url, 1).await.with_context(|| format!("cannot use {url}"))?;
+    config.data_folder.check_belongs_to(&database).await.with_context(|| format!("cannot use {url}"))?;
     Ok(match database.install().await? {
         Some(install) => format!("{url} holds the install {}", install.id),
         None => format!("{url} answers, and holds no install yet"),
