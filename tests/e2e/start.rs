@@ -23,7 +23,7 @@ async fn a_bridge_that_cannot_start_names_the_cause_and_the_remedy() {
             with("DOCKER_HOST", "unix:///no/such/docker.sock"),
             "cannot reach Docker at unix:///no/such/docker.sock",
         ),
-        (with("GANGWAY_RUNNER", "/no/such/runner"), "deploy/up --build-only"),
+        (with("GANGWAY_RUNNER", "/no/such/runner"), "install gangway-runner beside gangway"),
         (
             with("GANGWAY_LISTEN", &taken.local_addr().unwrap().to_string()),
             "choose a free host:port with GANGWAY_LISTEN",

@@ -6,7 +6,7 @@ use std::time::Duration;
 use gangway_protocol::secure::Seed;
 
 use crate::agent::{Agent, AgentId, SandboxId};
-use crate::audit::{PendingEndings, PendingVerdicts};
+use crate::audit::{AuditKind, PendingEndings, PendingVerdicts};
 use crate::ownership::Ownership;
 use crate::secrets::{Secrets, Vault};
 use crate::settings::Settings;
@@ -93,8 +93,10 @@ impl Records {
 
     /// Whether the agent has done anything that the audit log still knows of.
     pub async fn has_called(&self, agent: &AgentId) -> Result<bool, StoreError> {
-        let first = Span::of(Page { after: None, limit: 1 }, Order::Oldest);
-        Ok(!self.store.audit(agent, &first).await?.is_empty())
+        // A first call may come after its approvals.
+        let first = Span::of(Page { after: None, limit: 20 }, Order::Oldest);
+        let entries = self.store.audit(agent, &first).await?;
+        Ok(entries.iter().any(|entry| !matches!(entry.kind, AuditKind::Approval { .. })))
     }
 
     /// Adds to the usage ledger how long these agents' sandboxes have run.

@@ -351,7 +351,7 @@ async fn doctor_passes_beside_a_running_bridge_and_gives_each_failure_a_remedy()
     let broken = provider.setup().agent("image = 'gangway-absent:1'").env("XAI_API_KEY", "wrong").install();
     let sick = run_with(&broken, &["doctor"], &[("GANGWAY_RUNNER", "absent")]).await.with(1).stdout;
     for part in
-        ["XAI_API_KEY", "docker pull gangway-absent:1", "deploy/up", "skip  sandbox", "3 checks failed"]
+        ["XAI_API_KEY", "docker pull gangway-absent:1", "beside gangway", "skip  sandbox", "3 checks failed"]
     {
         assert_has!(sick, part);
     }
