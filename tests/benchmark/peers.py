@@ -22,17 +22,25 @@ def pydantic_ai(model_url: str | None = None) -> Work:
     from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.providers.openai import OpenAIProvider
 
-    async def follow_script(messages: list[ModelMessage], _: AgentInfo) -> ModelResponse:
+    async def follow_script(
+        messages: list[ModelMessage], _: AgentInfo
+    ) -> ModelResponse:
         calls = json.loads(messages[0].parts[-1].content)[len(messages) // 2 :]
         if not calls:
             return ModelResponse(parts=[TextPart(messages[-1].parts[0].content)])
-        return ModelResponse(parts=[ToolCallPart(calls[0]["name"], calls[0]["arguments"])])
+        return ModelResponse(
+            parts=[ToolCallPart(calls[0]["name"], calls[0]["arguments"])]
+        )
 
     def terminal(command: str) -> str:
-        return subprocess.run(["bash", "-c", command], capture_output=True, text=True, check=True).stdout
+        return subprocess.run(
+            ["bash", "-c", command], capture_output=True, text=True, check=True
+        ).stdout
 
     if model_url:
-        model = OpenAIChatModel("scripted", provider=OpenAIProvider(base_url=model_url, api_key="none"))
+        model = OpenAIChatModel(
+            "scripted", provider=OpenAIProvider(base_url=model_url, api_key="none")
+        )
     else:
         model = FunctionModel(follow_script)
     agent = Agent(model, tools=[terminal])
@@ -43,7 +51,11 @@ def playwright() -> Work:
     """Reads a page in a new tab. The last tab is closed only when the time has been taken."""
     from playwright.sync_api import sync_playwright
 
-    browser = sync_playwright().start().chromium.launch(executable_path="/usr/bin/chromium-headless-shell")
+    browser = (
+        sync_playwright()
+        .start()
+        .chromium.launch(executable_path="/usr/bin/chromium-headless-shell")
+    )
     context = browser.new_context()
 
     def browse(url: str) -> str:
@@ -56,7 +68,9 @@ def playwright() -> Work:
 
 
 afterwards: list[Callable[[], None]] = []
-work = {"pydantic-ai": pydantic_ai, "playwright": playwright}[sys.argv[1]](*sys.argv[2:])
+work = {"pydantic-ai": pydantic_ai, "playwright": playwright}[sys.argv[1]](
+    *sys.argv[2:]
+)
 for line in sys.stdin:
     start = time.perf_counter()
     outcome = work(line.strip())
