@@ -3,6 +3,8 @@
 use std::process::Command;
 
 use gangway_tests::bridge::Bridge;
+use gangway_tests::client::content;
+use serde_json::json;
 
 use crate::peers::ShellServer;
 use crate::race::{Pace, Way, fresh_word, race};
@@ -21,6 +23,10 @@ pub async fn measure(samples: usize) {
                 echoing("SWE-ReX", command, |script| swe_rex.run_as_swe_rex(script)),
                 echoing("Open Terminal", command, |script| open_terminal.run_as_open_terminal(script)),
                 echoing("Gangway", command, |script| async move { agent.shell(&script).await }),
+                echoing("Gangway, in a conversation's log", command, |script| async move {
+                    content(&agent.conversation("c").call("terminal", json!({"command": script})).await)
+                        .to_owned()
+                }),
             ];
             race(&format!("`{command}`, {words}"), &ways, pace, samples).await;
         }

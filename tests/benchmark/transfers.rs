@@ -1,5 +1,7 @@
 //! Bytes into and out of a sandbox, beside the raw stream of an exec, which touches no disk.
 
+use std::time::{Duration, Instant};
+
 use axum::Router;
 use axum::routing::get;
 use bollard::Docker;
@@ -26,10 +28,9 @@ pub async fn measure(samples: usize) {
     upload(agent, bytes).await;
     let container = &agent.container().await;
 
+    let swallow = format!("head -c {} >/dev/null; echo", bytes.len());
     let inward = [
-        Way::new("The exec stream", || async {
-            assert_eq!(exec(container, &format!("head -c {} >/dev/null; echo", bytes.len()), bytes).await, 1);
-        }),
+        Way::timing_itself("The exec stream", || exec(container, &swallow, bytes, 1)),
         Way::new("A download through egress", || async {
             let fetched = agent.shell("curl -s -o /dev/null -w '%{size_download}' http://site.test/").await;
             assert_eq!(fetched, bytes.len().to_string());
@@ -38,9 +39,7 @@ pub async fn measure(samples: usize) {
     ];
     race(&format!("{MEGABYTES} MB in"), &inward, Pace::RESTED, samples).await;
     let outward = [
-        Way::new("The exec stream", || async {
-            assert_eq!(exec(container, "cat file", &[]).await, bytes.len())
-        }),
+        Way::timing_itself("The exec stream", || exec(container, "read line; cat file", b"\n", bytes.len())),
         Way::new("A file", || download(agent, bytes.len())),
     ];
     race(&format!("{MEGABYTES} MB out"), &outward, Pace::RESTED, samples).await;
@@ -59,10 +58,10 @@ pub async fn download(agent: &Agent, size: usize) {
     assert_eq!(length(agent.file(Method::GET, "file").send().await.unwrap().bytes_stream()).await, size);
 }
 
-/// Returns how much it printed.
-async fn exec(container: &str, script: &str, given: &[u8]) -> usize {
+/// The time runs from when it has started, as the link is open too.
+async fn exec(container: &str, script: &str, given: &[u8], printed: usize) -> Duration {
     let engine = Docker::connect_with_defaults().unwrap().negotiate_version().await.unwrap();
-    let command = ["sh", "-c", script].map(str::to_owned).into();
+    let command = vec!["sh".to_owned(), "-c".to_owned(), format!("echo; {script}")];
     let exec = ExecConfig {
         cmd: Some(command),
         attach_stdin: Some(true),
@@ -71,13 +70,16 @@ async fn exec(container: &str, script: &str, given: &[u8]) -> usize {
     };
     let exec = engine.create_exec(container, exec).await.unwrap().id;
     let options = StartExecOptions { output_capacity: Some(128 << 10), ..Default::default() };
-    let StartExecResults::Attached { mut input, output } =
+    let StartExecResults::Attached { mut input, mut output } =
         engine.start_exec(&exec, Some(options)).await.unwrap()
     else {
         panic!("Docker did not attach");
     };
+    output.try_next().await.unwrap();
+    let start = Instant::now();
     input.write_all(given).await.unwrap();
-    length(output.map_ok(|piece| piece.into_bytes())).await
+    assert_eq!(length(output.map_ok(|piece| piece.into_bytes())).await, printed);
+    start.elapsed()
 }
 
 async fn length<E: std::fmt::Debug>(pieces: impl Stream<Item = Result<Bytes, E>>) -> usize {

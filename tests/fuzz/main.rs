@@ -16,6 +16,7 @@ use std::sync::LazyLock;
 
 use bytes::Bytes;
 use futures::{FutureExt, stream};
+use gangway_core::message::{Block, Content};
 use gangway_core::permissions::{Effect, Permissions, Preset, Remembered, Rule, RuleId, Verdict};
 use gangway_protocol::channel::{CHUNK_BYTES, Receiver, Sender};
 use gangway_protocol::frames::{CallUpdate, Destination, FileReply, Greeting, Request, Usage};
@@ -24,7 +25,7 @@ use gangway_protocol::tools::{Risk, Subject};
 use gangway_providers::{Protocol, read_reply};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::{from_value, json, to_value};
+use serde_json::{Value, from_value, json, to_value};
 
 static CHECK: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("PARSER").as_deref() {
     Ok("frames") => frames,
@@ -80,9 +81,18 @@ fn streams(input: &[u8]) {
         let [whole, in_pieces] = [usize::MAX, 1 + input.len() % 50].map(|size| {
             let pieces = stream::iter(input.chunks(size).map(|piece| Ok(Bytes::copy_from_slice(piece))));
             let reply = at_once(read_reply(protocol, kind, pieces, &drop)).ok();
-            reply.map(|reply| (reply.blocks.len(), reply.stop, reply.usage))
+            reply
+                .map(|reply| (Vec::from_iter(reply.blocks.into_iter().map(essence)), reply.stop, reply.usage))
         });
         assert_eq!(whole, in_pieces);
+    }
+}
+
+/// Without a call's id, which is drawn at random.
+fn essence(block: Block) -> Value {
+    match block.content {
+        Content::Call(call) => json!([call.tool, call.arguments]),
+        words => json!([words, block.opaque]),
     }
 }
 

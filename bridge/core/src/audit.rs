@@ -100,6 +100,8 @@ pub(crate) struct PendingEndings {
     waiting: Mutex<Vec<Ending>>,
     /// Shared until they are stored, so that a reader can wait for that.
     under_way: Arc<tokio::sync::RwLock<()>>,
+    /// Every call waits while a reader does.
+    hurry: tokio::sync::Notify,
 }
 
 struct Ending {
@@ -157,7 +159,7 @@ impl Bridge {
         }
         let bridge = self.clone();
         self.tasks.spawn(async move {
-            tokio::time::sleep(GATHERING_TIME).await;
+            let _ = tokio::time::timeout(GATHERING_TIME, bridge.records.endings.hurry.notified()).await;
             let endings = std::mem::take(&mut *bridge.records.endings.waiting.lock());
             bridge.store_endings(endings).await;
             drop(under_way);
@@ -180,6 +182,7 @@ impl Bridge {
     pub async fn audit(&self, agent: &AgentId, span: &Span) -> Result<Vec<AuditEntry>, Error> {
         self.agent(agent).await?;
         self.records.flush_verdicts().await?;
+        self.records.endings.hurry.notify_one();
         drop(self.records.endings.under_way.write().await);
         Ok(self.store.audit(agent, span).await?)
     }

@@ -137,7 +137,7 @@ impl DataFolder {
     }
 
     pub fn is_shared(&self) -> bool {
-        self.0.join(SHARED_INSTALL).exists()
+        self.0.join(SHARED_INSTALL).exists() || (self.0.join(RETIRED_STORE).exists() && !self.has_store())
     }
 
     pub fn key(&self, key: KeyFile) -> anyhow::Result<Option<String>> {

@@ -24,6 +24,7 @@ const POSTGRES_SETTINGS: &str = "SET idle_in_transaction_session_timeout = '5s';
     SET default_transaction_isolation = 'read committed'; SET client_min_messages = warning; \
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
+/// Those that the driver heeds, under the names that libpq has for them.
 pub const URL_PARAMETERS: [&str; 12] = [
     "application_name",
     "dbname",

@@ -202,7 +202,7 @@ impl Backend for Pods {
             dialled.unwrap_or_else(|late| Err(late.into())).map_err(|error| {
                 unavailable(format!(
                     "dialling {address} failed ({error}): the bridge needs a route to pods, and the network \
-                     policies must let it use that port"
+                     policies must let it use that port; if other sandboxes work, stop this one"
                 ))
             })
         })
