@@ -100,6 +100,16 @@ async fn an_oversized_body_is_refused_before_it_is_sent() {
 }
 
 #[tokio::test]
+async fn an_oversized_head_is_refused() {
+    let bridge = Bridge::start().await;
+    for (query, header, status) in [(60_000, 60_000, 200), (0, 128_001, 431)] {
+        let request = bridge.client.request(Method::GET, &format!("/healthz?{}", "a".repeat(query)));
+        let answer = request.header("x-padding", "a".repeat(header)).send().await.unwrap();
+        assert_eq!(answer.status(), status);
+    }
+}
+
+#[tokio::test]
 async fn put_replaces_patch_merges_and_null_follows_the_defaults() {
     let bridge = Setup::default().agent("max_rounds = 9").start().await;
     let send = async |method, body| {

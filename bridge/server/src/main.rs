@@ -5,6 +5,7 @@ mod client;
 mod cluster;
 mod commands;
 mod config;
+mod connections;
 mod data_folder;
 mod engine;
 mod logging;

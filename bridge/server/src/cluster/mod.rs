@@ -5,9 +5,9 @@ pub mod forward;
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use axum::serve::Listener;
 use axum::{Extension, Router};
 use gangway_core::Bridge;
 use gangway_core::ownership::{Ownership, Purpose};
@@ -21,9 +21,6 @@ use tokio::net::{TcpListener, TcpStream};
 pub use self::config::ClusterConfig;
 use crate::data_folder::OwnedFolder;
 use crate::engine::Engine;
-
-/// How long to wait when descriptors have run out.
-const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// Marks a request that another bridge has passed on.
 #[derive(Clone)]
@@ -92,13 +89,10 @@ fn address(given: Option<&str>, bound: SocketAddr) -> anyhow::Result<String> {
     Ok(format!("{}:{}", whole.host(), whole.port_u16().unwrap_or(bound.port())))
 }
 
-pub async fn serve_peers(listener: TcpListener, bridge: Bridge, routes: Router) {
+pub async fn serve_peers(mut listener: TcpListener, bridge: Bridge, routes: Router) {
     let routes = routes.layer(Extension(FromPeer));
     loop {
-        let Ok((socket, from)) = listener.accept().await else {
-            tokio::time::sleep(ACCEPT_RETRY).await;
-            continue;
-        };
+        let (socket, from) = Listener::accept(&mut listener).await;
         let serving = serve_peer(socket, bridge.clone(), routes.clone());
         tokio::spawn(async move {
             if let Err(error) = serving.await {

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use axum::serve::ListenerExt;
 use futures::FutureExt;
 use gangway_channels::{Channels, Setup};
 use gangway_core::Bridge;
@@ -25,7 +24,7 @@ use super::{own_command, stop_requested};
 use crate::cluster::{self, Membership};
 use crate::config::Config;
 use crate::prometheus::Metrics;
-use crate::{api, logging, preview};
+use crate::{api, connections, logging, preview};
 
 /// How long requests get to finish at a stop. Turns need none: the next bridge takes them up.
 const STOP_GRACE: Duration = Duration::from_secs(1);
@@ -79,18 +78,16 @@ pub async fn run(mut config: Config, options: Options) -> anyhow::Result<ExitCod
     let channels = Channels::start(bots, &bridge, store.clone());
 
     let stop = stop_requested()?.shared();
-    // Without this, small writes such as streamed text wait for acknowledgements. It only fails on a dead socket.
-    let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
     let access = api::Access { admin_keys, cors_origins: config.cors_origins, openai: config.openai };
     let essentials = api::Essentials { data_folder: config.data_folder, store: store.clone(), engine, image };
     let api = api::router(bridge.clone(), access, essentials, metrics, channels, catalog);
     let routes = preview::in_front_of(api, bridge.clone());
     for_peers.map(|listener| tokio::spawn(cluster::serve_peers(listener, bridge, routes.clone())));
-    let serving = axum::serve(listener, routes).with_graceful_shutdown(stop.clone());
+    let serving = connections::serve(listener, routes, stop.clone());
     println!("{welcome}");
     folder.announce(&url)?;
     tokio::select! {
-        served = serving => served?,
+        () = serving => {}
         () = stop.then(|()| tokio::time::sleep(STOP_GRACE)) => {}
         () = store.superseded() => return Err(start_anew(&this_program)),
     }
