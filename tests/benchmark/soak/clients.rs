@@ -35,7 +35,7 @@ async fn mixed_turn(conversation: &Conversation) {
     let (word, file) = (fresh_word(), format!("/root/{}", conversation.id));
     let message = script([
         ("file_write", json!({"file_path": file, "content": word})),
-        ("terminal", json!({"command": "seq 20000; sleep 1 >/dev/null 2>&1 &"})),
+        ("terminal", json!({"command": "seq 150000; sleep 1 >/dev/null 2>&1 &"})),
         ("http_request", json!({"url": "http://site.test/page"})),
         ("terminal", json!({"command": format!("cat {file}; rm {file}")})),
     ]);
