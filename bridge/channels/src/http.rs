@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
+use gangway_core::root_cause;
 use gangway_protocol::text;
 use reqwest::Response;
 use reqwest::multipart::Part;
@@ -58,11 +59,6 @@ async fn read_up_to(mut response: Response, max_bytes: u64) -> Result<Option<Byt
         body.extend_from_slice(&piece);
     }
     Ok(Some(body.freeze()))
-}
-
-/// The innermost cause, which is the one that says what happened.
-pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }
 
 impl Upload {

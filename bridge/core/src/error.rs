@@ -79,6 +79,11 @@ impl Error {
     }
 }
 
+/// The innermost error, which is the one that says what happened.
+pub fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
 fn list(ids: &[PendingId]) -> String {
     ids.iter().map(PendingId::as_str).collect::<Vec<_>>().join(", ")
 }

@@ -57,5 +57,5 @@ pub mod webhook;
 
 pub use bridge::{Bridge, Parts};
 pub use direct::{Caller, Watch};
-pub use error::Error;
+pub use error::{Error, root_cause};
 pub use queue::{Accepted, NewMessage, Origin};

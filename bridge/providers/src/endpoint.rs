@@ -2,13 +2,14 @@
 
 use std::sync::{Arc, OnceLock};
 
+use gangway_core::root_cause;
 use reqwest::header::HeaderValue;
 use reqwest::{Client, Method, RequestBuilder, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use url::{Host, Url};
 
 use crate::config::{ProviderConfig, SetupError};
-use crate::failure::{Failure, root_cause};
+use crate::failure::Failure;
 use crate::vendor::{Access, Vendor};
 use crate::wire::Protocol;
 

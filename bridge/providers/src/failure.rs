@@ -1,9 +1,9 @@
 //! Why a request failed, and whether asking again can help.
 
-use std::error::Error;
 use std::time::{Duration, SystemTime};
 
 use gangway_core::model::ModelErrorKind as Kind;
+use gangway_core::root_cause;
 use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
@@ -122,11 +122,6 @@ impl Failure {
         let kind = classify(status, &error.to_string().to_lowercase());
         Self { kind, cause, status, may_pass: kind == Kind::Unavailable, wait: wait_in_details(error) }
     }
-}
-
-/// The innermost error is the one that says what happened.
-pub fn root_cause(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string()
 }
 
 fn classify(status: Option<u16>, error: &str) -> Kind {

@@ -108,7 +108,3 @@ pub fn name(id: &SandboxId) -> String {
 pub fn as_one_line(said: &str) -> String {
     text::tail(said.trim(), MAX_QUOTED_BYTES).replace(char::is_control, " ")
 }
-
-pub fn root_cause(error: &dyn std::error::Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
-}

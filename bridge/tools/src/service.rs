@@ -1,6 +1,5 @@
 //! One outside service: where it is, its key, and a bounded exchange with it.
 
-use std::error::Error;
 use std::time::Duration;
 
 use gangway_core::web::WebError;
@@ -120,9 +119,7 @@ pub fn parse_base_url(text: &str) -> Option<Url> {
 
 /// Without the URL, which can hold a password or a token.
 pub fn root_cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let cause = std::iter::successors(Some(&error as &dyn Error), |cause| (*cause).source()).last();
-    cause.unwrap_or(&error).to_string()
+    gangway_core::root_cause(&error.without_url())
 }
 
 /// A service's text, on one line and bounded.

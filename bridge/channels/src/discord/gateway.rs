@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use futures::StreamExt;
 use futures::future::{BoxFuture, FutureExt};
 use futures::stream::FuturesUnordered;
+use gangway_core::root_cause;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -22,7 +23,6 @@ use super::api::BAD_TOKEN;
 use super::application::{Application, SWITCH_ON_CONTENT};
 use super::interaction::Interaction;
 use super::message::Created;
-use crate::http::root_cause;
 use crate::intake::Intake;
 use crate::platform::{Failure, Identity, Result};
 

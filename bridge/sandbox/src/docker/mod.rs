@@ -16,12 +16,13 @@ use std::time::Duration;
 use bollard::Docker;
 use bollard::errors::Error as ApiError;
 use gangway_core::agent::SandboxId;
+use gangway_core::root_cause;
 use gangway_core::sandbox::SandboxError;
 
 pub use self::container::Containers;
 pub use self::homes::Homes;
 pub use self::runner::RunnerBinary;
-use crate::backend::{INSTALL_LABEL, SANDBOX_LABEL, root_cause};
+use crate::backend::{INSTALL_LABEL, SANDBOX_LABEL};
 
 const DEFAULT_HOST: &str = "unix:///var/run/docker.sock";
 

@@ -10,6 +10,7 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
+use gangway_core::root_cause;
 use gangway_core::sandbox::SandboxError;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim as Claim, Pod};
 use kube::api::{DeleteParams, ListParams, Preconditions};
@@ -19,7 +20,7 @@ use tokio::time::{Instant, sleep};
 
 pub use self::config::KubernetesConfig;
 pub use self::pods::Pods;
-use crate::backend::{INSTALL_LABEL, Purged, Result, root_cause};
+use crate::backend::{INSTALL_LABEL, Purged, Result};
 
 const REQUEST_PATIENCE: Duration = Duration::from_secs(30);
 
