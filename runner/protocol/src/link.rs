@@ -5,10 +5,12 @@ use std::future::poll_fn;
 use std::io;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use futures::FutureExt;
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+use tokio::time::timeout;
 use tokio_util::compat::{FuturesAsyncReadCompatExt, TokioAsyncReadCompatExt};
 use tokio_util::sync::CancellationToken;
 
@@ -29,6 +31,10 @@ const MAX_RUNNER_CHANNELS: usize = 256;
 /// Beyond this many, a channel that the peer opens is reset, so that a runner which ignores its own limit cannot
 /// take the room of calls. The slack covers channels that only the peer has closed so far.
 pub const MAX_PEER_CHANNELS: usize = MAX_RUNNER_CHANNELS + 64;
+
+/// How long a channel beyond that waits for a place. A peer may close all of its channels and open as many at once,
+/// before the tasks of the old ones have had their turn.
+const PLACE_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Passing this ends the link. The slack covers channels whose end is still on its way.
 const MAX_STREAMS: usize = MAX_BRIDGE_CHANNELS + MAX_PEER_CHANNELS + 32;
@@ -105,9 +111,19 @@ impl Link {
         tokio::spawn(async move {
             // The peer's channels have a pace of their own, so that they cannot slow this side's.
             let (places, pace) = (Arc::new(Semaphore::new(MAX_PEER_CHANNELS)), Pace::new());
+            let mut was_full = false;
             while let Some(Some(stream)) = closed.run_until_cancelled(poll_fn(|task| driver.poll(task))).await
             {
-                if let Ok(place) = places.clone().try_acquire_owned() {
+                // All traffic stands meanwhile, so of a flood only the first waits.
+                let place = match was_full {
+                    true => places.clone().try_acquire_owned().ok(),
+                    false => timeout(PLACE_PATIENCE, places.clone().acquire_owned())
+                        .await
+                        .ok()
+                        .and_then(Result::ok),
+                };
+                was_full = place.is_none();
+                if let Some(place) = place {
                     tokio::spawn(serve(Channel::paced(stream.compat(), &pace)).map(|()| drop(place)));
                 }
             }
@@ -223,6 +239,21 @@ mod tests {
         futures::future::join_all((0..3 * MAX_STREAMS).map(async |number| drop(echo(&link, number).await)))
             .await;
         assert!(!link.is_closed());
+    }
+
+    #[tokio::test]
+    async fn a_runner_may_replace_all_of_its_channels_before_the_bridge_is_done_with_them() {
+        let (near, far) = tokio::io::duplex(4096);
+        let _bridge = Link::start(far, Side::Bridge, CancellationToken::new(), |mut channel| async move {
+            let number: usize = channel.receiver.receive().await.unwrap();
+            channel.sender.send(&number).await.unwrap();
+            channel.receiver.receive::<usize>().await.unwrap_err();
+            tokio::time::sleep(PLACE_PATIENCE / 10).await;
+        });
+        let runner = Link::start(near, Side::Runner, CancellationToken::new(), |_| async {});
+        for _ in 0..3 {
+            futures::future::join_all((0..MAX_RUNNER_CHANNELS).map(|number| echo(&runner, number))).await;
+        }
     }
 
     #[tokio::test]
