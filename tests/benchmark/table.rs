@@ -15,7 +15,7 @@ pub fn print_setting() {
     let engine = docker(&[
         "info",
         "--format",
-        "Linux {{.KernelVersion}}, Docker {{.ServerVersion}}, cgroup v{{.CgroupVersion}}",
+        "Linux {{.KernelVersion}}, Docker {{.ServerVersion}}, cgroup v{{.CgroupVersion}}, {{.Driver}}",
     ]);
     let profile =
         if cfg!(debug_assertions) { "Debug build, whose figures mean little" } else { "Release build" };
