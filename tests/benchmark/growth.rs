@@ -57,10 +57,10 @@ async fn use_log(conversation: &Conversation) {
 }
 
 async fn call(conversation: &Conversation) {
-    assert_eq!(conversation.call("file_list", json!({})).await["is_error"], false);
+    assert_eq!(conversation.call("file_list", json!({"directory_path": "."})).await["is_error"], false);
 }
 
 async fn in_and_out(agent: &Agent, bytes: &Bytes) -> Duration {
-    let whole = time(upload(agent, bytes)).await + time(download(agent, bytes.len())).await;
+    let whole = upload(agent, bytes).await + time(download(agent, bytes.len())).await;
     whole.div_f64(bytes.len() as f64 / 1e6)
 }

@@ -30,7 +30,10 @@ pub async fn measure_idle() {
     tokio::time::sleep(Duration::from_secs(10)).await;
     heading("Memory at rest, after a turn");
     row("The bridge, resident", memory(bridge.process_id(), "VmRSS") / 1e6, "MB");
-    row("The only runner, proportional", runners_memory(&agent.container().await) / 1e6, "MB");
+    row("Of that, not pages of its program", memory(bridge.process_id(), "RssAnon") / 1e6, "MB");
+    let container = agent.container().await;
+    row("The only runner, proportional", runners_memory(&container, "Pss") / 1e6, "MB");
+    row("Of that, not pages of its program", runners_memory(&container, "Pss_Anon") / 1e6, "MB");
 }
 
 /// Any error ends it.
@@ -53,7 +56,7 @@ pub async fn measure() {
         "",
     );
     row("The bridge's memory at its highest", memory(bridge.process_id(), "VmHWM") / 1e6, "MB");
-    row("A runner's, proportional", runners_memory(&agent(0).container().await) / 1e6, "MB");
+    row("A runner's, proportional", runners_memory(&agent(0).container().await, "Pss") / 1e6, "MB");
     let log = bridge.install.log();
     assert_eq!(log.lines().find(|line| line.contains("ERROR")), None);
     assert_eq!(log.matches("a sandbox stopped").count(), 0);
@@ -65,6 +68,6 @@ pub async fn make_agents(bridge: &Bridge, numbers: Range<usize>) {
 }
 
 /// With the exec that holds its link, and without the spare shells.
-fn runners_memory(container: &str) -> f64 {
-    runners(container).into_iter().map(|process| memory(process, "Pss")).sum()
+fn runners_memory(container: &str, name: &str) -> f64 {
+    runners(container).into_iter().map(|process| memory(process, name)).sum()
 }

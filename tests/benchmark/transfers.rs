@@ -35,7 +35,7 @@ pub async fn measure(samples: usize) {
             let fetched = agent.shell("curl -s -o /dev/null -w '%{size_download}' http://site.test/").await;
             assert_eq!(fetched, bytes.len().to_string());
         }),
-        Way::new("A file, synced to disk", || upload(agent, bytes)),
+        Way::timing_itself("A file, synced to disk", || upload(agent, bytes)),
     ];
     race(&format!("{MEGABYTES} MB in"), &inward, Pace::RESTED, samples).await;
     let outward = [
@@ -49,9 +49,13 @@ pub fn noise(megabytes: usize) -> Bytes {
     rand::random::<[u8; 1_000]>().repeat(megabytes * 1_000).into()
 }
 
-pub async fn upload(agent: &Agent, bytes: &Bytes) {
+pub async fn upload(agent: &Agent, bytes: &Bytes) -> Duration {
+    // A file that has this content already would be left as it is.
+    agent.shell("rm -f file; sync -f .").await;
+    let start = Instant::now();
     let (_, stored) = outcome(agent.file(Method::PUT, "file").body(bytes.clone())).await;
     assert_eq!(stored["size"], bytes.len(), "{stored}");
+    start.elapsed()
 }
 
 pub async fn download(agent: &Agent, size: usize) {
