@@ -2,10 +2,11 @@
 
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
+use std::num::NonZeroU64;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::FallocateFlags;
+use rustix::fs::{Advice, FallocateFlags};
 use rustix::io::Errno;
 use tempfile::NamedTempFile;
 
@@ -65,7 +66,12 @@ impl Draft {
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.temporary.as_file_mut().write_all(bytes)
+        let file = self.temporary.as_file_mut();
+        let start = file.stream_position()?;
+        file.write_all(bytes)?;
+        // This has Linux begin to write them to disk, which leaves less for the sync. Being dirty, they stay cached.
+        let _ = rustix::fs::fadvise(file, start, NonZeroU64::new(bytes.len() as u64), Advice::DontNeed);
+        Ok(())
     }
 
     pub fn commit(self) -> io::Result<Saved> {
