@@ -134,7 +134,12 @@ impl Engine {
             .rm(true)
             .forcerm(true)
             .build();
-        let context = bollard::body_full(archive("Dockerfile", 0o644, DOCKERFILE.as_bytes())?);
+        let context = bollard::body_try_stream(archive(
+            "Dockerfile",
+            0o644,
+            DOCKERFILE.len() as u64,
+            DOCKERFILE.as_bytes(),
+        )?);
         let building = self.docker.build_image(options, None, Some(context)).try_for_each(|step| {
             step.stream
                 .iter()

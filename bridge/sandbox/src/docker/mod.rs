@@ -11,13 +11,19 @@ mod runner;
 mod shape;
 
 use std::collections::HashMap;
+use std::io;
 use std::time::Duration;
 
 use bollard::Docker;
 use bollard::errors::Error as ApiError;
+use bytes::Bytes;
+use futures::Stream;
 use gangway_core::agent::SandboxId;
 use gangway_core::root_cause;
 use gangway_core::sandbox::SandboxError;
+use gangway_protocol::channel::CHUNK_BYTES;
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio_util::io::ReaderStream;
 
 pub use self::container::Containers;
 pub use self::homes::Homes;
@@ -128,12 +134,21 @@ fn sandbox_labels(install: &str, id: &SandboxId) -> HashMap<String, String> {
     labels
 }
 
-/// A tar archive of one file, which is how the engine takes files.
-fn archive(name: &str, mode: u32, content: &[u8]) -> Result<bytes::Bytes, DockerError> {
+/// A tar archive of one file, which is how the engine takes files. It is read as it is sent, and so is never in memory.
+fn archive<R: AsyncRead>(
+    name: &str,
+    mode: u32,
+    size: u64,
+    content: R,
+) -> Result<impl Stream<Item = io::Result<Bytes>> + use<R>, DockerError> {
+    const BLOCK_BYTES: u64 = 512;
     let mut header = tar::Header::new_gnu();
-    header.set_size(content.len() as u64);
+    header.set_path(name).map_err(|error| DockerError::Other(format!("cannot pack {name}: {error}")))?;
+    header.set_size(size);
     header.set_mode(mode);
-    let mut archive = tar::Builder::new(Vec::with_capacity(content.len() + 2_048));
-    let packed = archive.append_data(&mut header, name, content).and_then(|()| archive.into_inner());
-    packed.map(Into::into).map_err(|error| DockerError::Other(format!("cannot pack {name}: {error}")))
+    header.set_cksum();
+    // The last block is filled up, and two empty ones end the archive.
+    let ending = tokio::io::repeat(0).take(size.next_multiple_of(BLOCK_BYTES) - size + 2 * BLOCK_BYTES);
+    let whole = io::Cursor::new(*header.as_bytes()).chain(content.take(size)).chain(ending);
+    Ok(ReaderStream::with_capacity(whole, CHUNK_BYTES))
 }

@@ -75,8 +75,10 @@ impl RunnerVolume {
     async fn install_through_container(&self, image: &str) -> Result<(), DockerError> {
         let path = &self.binary.0;
         let unreadable = |error| DockerError::Other(format!("cannot read {}: {error}", path.display()));
+        let file = tokio::fs::File::open(path).await.map_err(unreadable)?;
+        let size = file.metadata().await.map_err(unreadable)?.len();
         // Overwriting a binary breaks sandboxes that are starting, so it arrives under another name and renames itself.
-        let binary = archive(&self.helper, 0o755, &tokio::fs::read(path).await.map_err(unreadable)?)?;
+        let binary = archive(&self.helper, 0o755, size, file)?;
         let host_config = HostConfig { mounts: Some(vec![self.mount()]), ..shape::isolated() };
         let command = [&format!("{RUNNER_FOLDER}/{}", self.helper), "install"];
         let container = shape::running(image, &command, install_labels(&self.install), host_config);
@@ -85,7 +87,7 @@ impl RunnerVolume {
         let steps = async {
             self.engine.replace_container(&name, container).await?;
             let into_folder = UploadToContainerOptionsBuilder::new().path(RUNNER_FOLDER).build();
-            docker.upload_to_container(&name, Some(into_folder), bollard::body_full(binary)).await?;
+            docker.upload_to_container(&name, Some(into_folder), bollard::body_try_stream(binary)).await?;
             docker.start_container(&name, None).await?;
             docker.wait_container(&name, None).try_collect::<Vec<_>>().await
         };
