@@ -10,7 +10,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout_at};
 use tokio_util::compat::{FuturesAsyncReadCompatExt, TokioAsyncReadCompatExt};
 use tokio_util::sync::CancellationToken;
 
@@ -110,20 +110,10 @@ impl Link {
         let link = Self { requests, free_channels, pace: Pace::new(), closed: closed.clone() };
         tokio::spawn(async move {
             // The peer's channels have a pace of their own, so that they cannot slow this side's.
-            let (places, pace) = (Arc::new(Semaphore::new(MAX_PEER_CHANNELS)), Pace::new());
-            let mut was_full = false;
+            let (mut places, pace) = (Places::new(), Pace::new());
             while let Some(Some(stream)) = closed.run_until_cancelled(poll_fn(|task| driver.poll(task))).await
             {
-                // All traffic stands meanwhile, so of a flood only the first waits.
-                let place = match was_full {
-                    true => places.clone().try_acquire_owned().ok(),
-                    false => timeout(PLACE_PATIENCE, places.clone().acquire_owned())
-                        .await
-                        .ok()
-                        .and_then(Result::ok),
-                };
-                was_full = place.is_none();
-                if let Some(place) = place {
+                if let Some(place) = places.take().await {
                     tokio::spawn(serve(Channel::paced(stream.compat(), &pace)).map(|()| drop(place)));
                 }
             }
@@ -181,6 +171,32 @@ impl std::ops::Deref for OpenChannel {
 impl std::ops::DerefMut for OpenChannel {
     fn deref_mut(&mut self) -> &mut Channel {
         &mut self.channel
+    }
+}
+
+/// For the channels that the peer opens.
+struct Places {
+    free: Arc<Semaphore>,
+    /// Since when none has been free at once.
+    full_since: Option<Instant>,
+}
+
+impl Places {
+    fn new() -> Self {
+        Self { free: Arc::new(Semaphore::new(MAX_PEER_CHANNELS)), full_since: None }
+    }
+
+    /// All traffic stands while this waits, so the channels of a flood share one wait.
+    async fn take(&mut self) -> Option<OwnedSemaphorePermit> {
+        if let Ok(place) = self.free.clone().try_acquire_owned() {
+            self.full_since = None;
+            return Some(place);
+        }
+        let end = *self.full_since.get_or_insert_with(Instant::now) + PLACE_PATIENCE;
+        if end <= Instant::now() {
+            return None;
+        }
+        timeout_at(end, self.free.clone().acquire_owned()).await.ok()?.ok()
     }
 }
 
