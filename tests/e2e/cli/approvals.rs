@@ -38,7 +38,7 @@ async fn a_terminal_is_asked_and_only_what_is_typed_at_the_prompt_answers() {
     assert_lacks!(shown, "\x1b[2J");
     assert_has!(terminal.press("hm\n").await.expect(PROMPT).await, "Not taken");
     let shown = terminal.press("deny\n").await.expect(PROMPT).await;
-    for part in ["Denied", "deletes whole folders", "never denies: rm"] {
+    for part in ["Denied", "deletes whole folders", "would from now on deny: rm"] {
         assert_has!(shown, part);
     }
     assert_eq!(bridge.agent("me").download("notes").await, b"old\n");

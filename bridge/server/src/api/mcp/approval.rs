@@ -96,12 +96,12 @@ fn form(scope: &Scope, pending: &Pending) -> Option<ElicitRequest> {
     let mut paragraphs = vec![format!("Approval needed: {}", pending.summary)];
     paragraphs.extend([&approval.warning, &approval.detail, &approval.diff].into_iter().flatten().cloned());
     for (decision, lead, patterns) in [
-        (Decision::Always, "always allows", &approval.always),
-        (Decision::Never, "never denies", &approval.never),
+        (Decision::Always, "`always` would from now on allow", &approval.always),
+        (Decision::Never, "`never` would from now on deny", &approval.never),
     ] {
         if is_offered(&decision) {
             let list = patterns.iter().map(Pattern::as_str).collect::<Vec<_>>().join(", ");
-            paragraphs.push(format!("From now on, {lead}: {}", list.replace('\n', " ↵ ")));
+            paragraphs.push(format!("Answering {lead}: {}", list.replace('\n', " ↵ ")));
         }
     }
     // Required and with no default, so that a client that accepts forms unseen allows nothing.

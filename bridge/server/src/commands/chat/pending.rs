@@ -97,10 +97,13 @@ fn show_approval(summary: &str, approval: &Approval) {
     if approval.cause == Cause::AdminRule {
         screen::tell(WARNING, "  Only an admin can allow this.");
     }
-    for (lead, patterns) in [("always allows", &approval.always), ("never denies", &approval.never)] {
+    for (lead, patterns) in [
+        ("`always` would from now on allow", &approval.always),
+        ("`never` would from now on deny", &approval.never),
+    ] {
         if !patterns.is_empty() {
             let list = patterns.iter().map(Pattern::as_str).collect::<Vec<_>>().join(", ");
-            screen::tell(DIM, &format!("  From now on, {lead}: {}", list.replace('\n', " ↵ ")));
+            screen::tell(DIM, &format!("  Answering {lead}: {}", list.replace('\n', " ↵ ")));
         }
     }
 }
