@@ -29,6 +29,9 @@ use crate::shape::Shape;
 /// The share of one processor from which it may have been writing. The link's heartbeats stay below.
 const WORKING_SHARE: f64 = 0.002;
 
+/// In one commit, for which every model's reply in the install has to wait.
+const MAX_CHARGES_AT_ONCE: usize = 50;
+
 pub struct Sandbox {
     host: Arc<Host>,
     pub agent: AgentId,
@@ -249,11 +252,12 @@ impl Drop for Lease {
 pub async fn charge(host: &Host, sandboxes: &[&Sandbox]) {
     let times = sandboxes.iter().map(|sandbox| (*sandbox, sandbox.state.lock().take_uncharged()));
     let times: Vec<_> = times.filter(|(_, time)| !time.is_zero()).collect();
-    let charges: Vec<_> = times.iter().map(|(sandbox, time)| (sandbox.agent.clone(), *time)).collect();
-    if !charges.is_empty()
-        && let Err(error) = host.records.charge_running_time(charges).await
-    {
-        tracing::error!(%error, "cannot charge the running time of sandboxes yet");
-        times.into_iter().for_each(|(sandbox, time)| sandbox.state.lock().uncharged += time);
+    for (number, batch) in times.chunks(MAX_CHARGES_AT_ONCE).enumerate() {
+        let charges = batch.iter().map(|(sandbox, time)| (sandbox.agent.clone(), *time)).collect();
+        if let Err(error) = host.records.charge_running_time(charges).await {
+            tracing::error!(%error, "cannot charge the running time of sandboxes yet");
+            let left = &times[number * MAX_CHARGES_AT_ONCE..];
+            return left.iter().for_each(|(sandbox, time)| sandbox.state.lock().uncharged += *time);
+        }
     }
 }
