@@ -77,10 +77,10 @@ async fn assemble(protocol: Protocol, chunks: impl Chunks, on_delta: OnDelta<'_>
         stream_bytes += chunk.len();
         within(stream_bytes, MAX_STREAM_BYTES, "the answer")?;
         within(event_bytes.fetch_add(chunk.len(), Ordering::Relaxed), MAX_EVENT_BYTES, "an event")?;
-        Ok::<_, Failure>(chunk)
+        Ok::<_, Failure>(stream::iter(lines(&chunk)).map(Ok::<_, Failure>))
     });
     // Some servers leave out the blank line after their last event.
-    let closed = counted.chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]));
+    let closed = counted.try_flatten().chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]));
     let mut events = pin!(SseStream::from_bytes_stream(closed));
 
     let mut assembler = protocol.assembler();
@@ -102,6 +102,11 @@ async fn assemble(protocol: Protocol, chunks: impl Chunks, on_delta: OnDelta<'_>
     Err(Failure::broken("the stream ended before the reply did"))
 }
 
+/// The parser fails a whole chunk for one bad line, even if the reply had ended before that line.
+fn lines(chunk: &Bytes) -> Vec<Bytes> {
+    chunk.split_inclusive(|byte| matches!(byte, b'\n' | b'\r')).map(|line| chunk.slice_ref(line)).collect()
+}
+
 fn parse_json(bytes: &[u8]) -> Result<Value, Failure> {
     let value = serde_json::from_slice(bytes)
         .map_err(|error| Failure::broken(format!("the answer holds broken JSON ({error})")))?;
@@ -115,4 +120,21 @@ fn unreadable_stream(error: sse_stream::Error) -> Failure {
         return failure.clone();
     }
     Failure::broken(format!("the answer is not an event stream ({error})"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn what_follows_the_end_of_a_reply_does_not_fail_it_however_it_is_split() {
+        let reply = r#"data: {"choices": [{"delta": {"content": "Hi"}, "finish_reason": "stop"}]}"#;
+        let body = format!("{reply}\n\ndata: [DONE]\n\nnot a field\n");
+        for size in [1, 7, body.len()] {
+            let chunks =
+                stream::iter(body.as_bytes().chunks(size).map(|chunk| Ok(Bytes::copy_from_slice(chunk))));
+            let parsed = read_reply(Protocol::OpenaiChat, "text/event-stream", chunks, &drop).await.unwrap();
+            assert!(matches!(&parsed.blocks[0].content, Content::Text(text) if text == "Hi"));
+        }
+    }
 }
