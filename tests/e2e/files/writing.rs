@@ -55,9 +55,9 @@ async fn large_content_arrives_whole_and_a_full_disk_loses_nothing() {
     agent.shell("cd /dev/shm; echo old > kept; fallocate -l $(($(df -B1 --output=avail . | tail -1) - 65536)) fill").await;
     assert_refused(&write(&agent, "/dev/shm/kept", &text).await, "disk is full");
     assert_refused(&append(&agent, "/dev/shm/kept", &text).await, "disk is full");
-    let (status, _) =
-        gangway_tests::client::outcome(agent.file(reqwest::Method::PUT, "/dev/shm/kept").body(text)).await;
-    assert_eq!(status, 507);
+    let refused = agent.file(reqwest::Method::PUT, "/dev/shm/kept").body(text).send().await.unwrap();
+    assert_eq!(refused.status(), 507);
+    assert_eq!(refused.headers()["connection"], "close");
     assert_eq!(agent.shell("cd /dev/shm; cat kept; ls -A; rm fill").await, "old\nfill\nkept\n");
 }
 
